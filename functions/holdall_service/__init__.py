@@ -1,0 +1,3 @@
+"""Holdall's service: exactly the code that Lambda runs."""
+
+__version__ = "0.1.0"

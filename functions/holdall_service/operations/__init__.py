@@ -1,0 +1,1 @@
+"""The rules: what each request, event and job does."""

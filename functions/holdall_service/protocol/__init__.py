@@ -1,0 +1,1 @@
+"""Models, errors, limits and name rules that the service and the client share."""

@@ -1,0 +1,52 @@
+"""A stored file, as listings and lookups show it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+Kind = Literal["image", "audio", "video", "file"]
+
+
+class Attachment(BaseModel):
+    attachment_id: str
+    name: str
+    mime_type: str
+    size: int
+    sha256: str
+
+
+class Ref(Attachment):
+    local_path: str
+    version: int
+
+
+class Record(BaseModel):
+    ref: Ref
+    kind: Kind
+    description: str | None
+    extra: dict[str, Any]
+
+
+class Listing(BaseModel):
+    attachments: dict[str, Record]
+    cursor: int = Field(description="The events after this one bring the listing up to date.")
+    next_page: str | None = Field(None, description="Pass as `page` for more. Null on the last page.")
+
+
+class Meta(BaseModel):
+    artifact_id: str
+    name: str
+    mime_type: str
+    size: int
+    sha256: str
+    version: int
+    data_uri: str | None = Field(repr=False)
+    local_path: str
+    extra: dict[str, Any]
+    url: str = Field(repr=False, description="A short-lived link to this version that needs no header.")
+
+
+class Redirect(BaseModel):
+    """What `redirect=false` gives in place of a redirect to the bucket."""
+
+    redirect_url: str = Field(repr=False)

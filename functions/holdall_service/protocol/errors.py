@@ -1,0 +1,60 @@
+"""The one catalogue of errors. A code never changes its meaning."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+
+class Code(StrEnum):
+    status: int
+
+    def __new__(cls, code: str, status: int = 500) -> "Code":
+        member = str.__new__(cls, code)
+        member._value_ = code
+        member.status = status
+        return member
+
+    BAD_REQUEST = "bad_request", 400
+    INVALID_SESSION_ID = "invalid_session_id", 400
+    LIMIT_EXCEEDED = "limit_exceeded", 400
+    CONTENT_MISMATCH = "content_mismatch", 400
+    UNAUTHORIZED = "unauthorized", 401
+    TOKEN_EXPIRED = "token_expired", 401
+    FORBIDDEN = "forbidden", 403
+    NOT_FOUND = "not_found", 404
+    SESSION_NOT_FOUND = "session_not_found", 404
+    ATTACHMENT_NOT_FOUND = "attachment_not_found", 404
+    UPLOAD_NOT_FOUND = "upload_not_found", 404
+    ARCHIVE_NOT_FOUND = "archive_not_found", 404
+    METHOD_NOT_ALLOWED = "method_not_allowed", 405
+    SESSION_EXISTS = "session_exists", 409
+    SESSION_CLOSED = "session_closed", 409
+    CURSOR_AHEAD = "cursor_ahead", 409
+    IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 409
+    UPLOAD_FINISHED = "upload_finished", 409
+    UPLOAD_CANCELLED = "upload_cancelled", 409
+    UPLOAD_EXPIRED = "upload_expired", 409
+    INVALID_PARAMETERS = "invalid_parameters", 422
+    INTERNAL = "internal", 500
+    ARCHIVE_FAILED = "archive_failed", 500
+    BUSY = "busy", 503
+
+
+class Problem(BaseModel):
+    """An error's body: the cause and what to do, and a stable code."""
+
+    detail: str
+    code: str
+
+
+class Refusal(Exception):
+    """Raised inside the service; the caller receives it as a `Problem`."""
+
+    def __init__(self, code: Code, detail: str) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.problem = Problem(detail=detail, code=code)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Refusal":
+        return cls(Code(problem.code), problem.detail)

@@ -1,0 +1,54 @@
+"""The events of a session's log."""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, Field
+
+from holdall_service.protocol.sessions import SessionState
+
+ChangeType = Literal["created", "updated", "deleted"]
+
+
+class _Numbered(BaseModel):
+    event_id: str
+    sequence: int
+    created_at: float
+
+
+class ArtifactEvent(_Numbered):
+    type: Literal["artifact"] = "artifact"
+    change_type: ChangeType
+    node_id: str | None
+    attachment_id: str
+    version: int
+    file_name: str
+    relative_path: str
+    workspace_path: str
+    mime_type: str
+    size: int
+    sha256: str
+    data_uri: None = None
+    extra: dict[str, Any]
+
+
+class ArchiveEvent(_Numbered):
+    type: Literal["archive"] = "archive"
+    archive_id: str
+    state: Literal["ready", "failed"]
+    archive_sequence: int = Field(description="The sequence at which the archive shows the session.")
+
+
+class SessionEvent(_Numbered):
+    type: Literal["session"] = "session"
+    state: SessionState
+
+
+Event = Annotated[ArtifactEvent | ArchiveEvent | SessionEvent, Field(discriminator="type")]
+EventT = TypeVar("EventT")
+
+
+class EventPage(BaseModel, Generic[EventT]):
+    events: list[EventT]
+    next_cursor: int
+    has_more: bool
+    timed_out: bool

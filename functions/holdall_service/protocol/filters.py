@@ -1,0 +1,25 @@
+"""Choosing files by type, extension and size: the same on the server and on a socket's client."""
+
+from collections.abc import Iterable
+
+
+class FileFilter:
+    """A file must pass each test that is given. An empty list tests nothing."""
+
+    def __init__(
+        self,
+        *,
+        include_mime: Iterable[str] = (),
+        include_ext: Iterable[str] = (),
+        max_size: int | None = None,
+    ) -> None:
+        self._type_prefixes = tuple(prefix.lower().removesuffix("*") for prefix in include_mime)
+        self._suffixes = tuple("." + extension.lower().lstrip(".") for extension in include_ext)
+        self._max_size = max_size
+
+    def accepts(self, *, name: str, mime_type: str, size: int) -> bool:
+        return (
+            (not self._type_prefixes or mime_type.startswith(self._type_prefixes))
+            and (not self._suffixes or name.lower().endswith(self._suffixes))
+            and (self._max_size is None or size <= self._max_size)
+        )

@@ -1,0 +1,31 @@
+"""WebSocket frames: `{type, data}`."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from holdall_service.protocol.events import ArtifactEvent, Event
+
+CONNECTION = "connection"
+PING = "ping"
+PONG = "pong"
+ERROR = "error"
+ARTIFACT_CREATED = "artifact_created"
+
+
+class Frame(BaseModel):
+    type: str
+    data: dict[str, Any] | None = None
+
+
+class EventRun(BaseModel):
+    """The data of a frame that carries events. Its `after` is the `next_cursor` of the frame before."""
+
+    session_id: str
+    events: list[Event]
+    after: int
+    next_cursor: int
+
+
+def frame_type(event: Event) -> str:
+    return ARTIFACT_CREATED if isinstance(event, ArtifactEvent) else f"{event.type}_{event.state}"

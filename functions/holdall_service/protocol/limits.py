@@ -1,0 +1,40 @@
+"""Limits: those that a stack or a session sets, and those that are fixed."""
+
+from pydantic import BaseModel, ConfigDict, PositiveInt
+
+KIB = 1024
+MIB = 1024 * KIB
+GIB = 1024 * MIB
+
+# Lambda's 6 MB request holds the form in base64.
+FORM_UPLOAD_BYTES = 4 * MIB
+DATA_URI_BYTES = 20 * MIB
+UPLOADS_PER_REQUEST = 500
+# With these two, any one event fits a WebSocket frame.
+DESCRIPTION_CHARACTERS = 1024
+EXTRA_BYTES = 4 * KIB
+FRAME_BYTES = 32_000
+
+MESSAGE_IMAGE_TYPES = frozenset({"image/png", "image/jpeg", "image/webp", "image/gif"})
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    file_bytes: PositiveInt
+    session_bytes: PositiveInt
+    session_files: PositiveInt
+    message_image_bytes: PositiveInt
+    message_file_bytes: PositiveInt
+
+
+class LoweredLimits(BaseModel):
+    """The limits that a session wants below the stack's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    file_bytes: PositiveInt | None = None
+    session_bytes: PositiveInt | None = None
+    session_files: PositiveInt | None = None
+    message_image_bytes: PositiveInt | None = None
+    message_file_bytes: PositiveInt | None = None

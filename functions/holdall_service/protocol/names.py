@@ -1,0 +1,48 @@
+"""Rules for ids and file names."""
+
+import re
+
+SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
+WORKSPACE_FOLDER = "code_workspace"
+UPLOADS_FOLDER = "attachments"
+
+# File systems count their 255 in bytes (Linux) or in characters (Windows, macOS).
+NAME_LENGTH = 255
+_LONGEST_EXTENSION = 16
+
+# Controls and line separators could forge a header or a prompt line. Direction overrides disguise extensions.
+_NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text on one line, with nothing that a terminal or a header would act on."""
+    return _NOT_TEXT.sub("_", text)
+
+
+def safe_name(typed: str) -> str:
+    """The name as typed, less any folders and control characters. Never empty, `.` or `..`."""
+    name = printable(re.split(r"[/\\]", typed.rstrip("/\\"))[-1])
+    if not name.strip(". "):
+        return "file"
+    stem, suffix = _split_suffix(name)
+    return stem[: NAME_LENGTH - len(suffix)] + suffix
+
+
+def name_on_disk(name: str) -> str:
+    """A safe name cut to 255 bytes, with its extension kept."""
+    stem, suffix = _split_suffix(name)
+    return stem.encode()[: NAME_LENGTH - len(suffix.encode())].decode(errors="ignore") + suffix
+
+
+def upload_path(attachment_id: str, name: str) -> str:
+    """Where an upload lies within a workspace."""
+    return f"{UPLOADS_FOLDER}/{attachment_id}/{name_on_disk(name)}"
+
+
+def split_commas(text: str) -> list[str]:
+    return [word for part in text.split(",") if (word := part.strip())]
+
+
+def _split_suffix(name: str) -> tuple[str, str]:
+    stem, dot, extension = name.rpartition(".")
+    return (stem, dot + extension) if stem and len(extension) <= _LONGEST_EXTENSION else (name, "")

@@ -1,0 +1,78 @@
+"""Uploads that go straight to the bucket."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+
+from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.errors import Problem
+from holdall_service.protocol.limits import DESCRIPTION_CHARACTERS, EXTRA_BYTES, UPLOADS_PER_REQUEST
+
+_EXTRA_DEPTH = 16
+
+
+def _depth(value: object, levels_left: int) -> None:
+    if isinstance(value, dict | list):
+        if not levels_left:
+            raise ValueError(f"may nest {_EXTRA_DEPTH} levels at most")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _depth(inner, levels_left - 1)
+
+
+def _small_json(extra: dict[str, Any]) -> dict[str, Any]:
+    _depth(extra, _EXTRA_DEPTH)
+    encoded = json.dumps(extra, ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode()
+    if len(encoded) > EXTRA_BYTES:
+        raise ValueError(f"may be {EXTRA_BYTES} bytes of JSON at most")
+    return extra
+
+
+Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
+Description = Annotated[str, StringConstraints(max_length=DESCRIPTION_CHARACTERS)]
+Extra = Annotated[dict[str, Any], AfterValidator(_small_json)]
+UploadState = Literal["pending", "verifying", "ready", "failed"]
+
+
+class NewFile(BaseModel):
+    """What a client says of a file. The service believes none of it until it has read the bytes."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str = Field(max_length=4096)
+    size: int = Field(ge=0)
+    mime_type: str | None = Field(None, max_length=255)
+    sha256: Sha256 | None = Field(None, description="If the session has these bytes, none are sent.")
+    description: Description | None = None
+    extra: Extra | None = None
+    purpose: Literal["message"] | None = Field(None, description="Hold the file to the message limits.")
+
+
+class BeginUploads(BaseModel):
+    files: list[NewFile] = Field(min_length=1, max_length=UPLOADS_PER_REQUEST)
+
+
+class CompleteUploads(BaseModel):
+    upload_ids: list[str] = Field(min_length=1, max_length=UPLOADS_PER_REQUEST)
+
+
+class Part(BaseModel):
+    """One PUT: these bytes of the file, to this URL, with these headers."""
+
+    number: int
+    offset: int
+    size: int
+    url: str = Field(repr=False)
+    headers: dict[str, str]
+
+
+class Upload(BaseModel):
+    upload_id: str
+    state: UploadState
+    parts: list[Part] = Field([], description="The parts that are still missing.")
+    attachment: Attachment | None = None
+    error: Problem | None = None
+
+
+class Uploads(BaseModel):
+    uploads: list[Upload]
