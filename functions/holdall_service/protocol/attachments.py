@@ -46,6 +46,17 @@ class Meta(BaseModel):
     url: str = Field(repr=False, description="A short-lived link to this version that needs no header.")
 
 
+class Version(Ref):
+    sequence: int
+    created_at: float
+    node_id: str | None
+    deleted: bool = Field(description="The file left the workspace here. Its bytes are the version before's.")
+
+
+class Versions(BaseModel):
+    versions: list[Version] = Field(description="Oldest first.")
+
+
 class Redirect(BaseModel):
     """What `redirect=false` gives in place of a redirect to the bucket."""
 

@@ -54,6 +54,18 @@ class BeginUploads(BaseModel):
 
 class CompleteUploads(BaseModel):
     upload_ids: list[str] = Field(min_length=1, max_length=UPLOADS_PER_REQUEST)
+    sha256: dict[str, Sha256] = Field(
+        {},
+        max_length=UPLOADS_PER_REQUEST,
+        description="By upload id, for clients that hash while they send. Other bytes fail the upload.",
+    )
+
+
+class NewCopies(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    from_session: str
+    attachment_ids: list[str] = Field(min_length=1, max_length=UPLOADS_PER_REQUEST)
 
 
 class Part(BaseModel):
