@@ -10,7 +10,10 @@ _UNKNOWN = "application/octet-stream"
 _PLAIN = "text/plain"
 _MARKUP = {"text/html", "image/svg+xml", "application/xml"}
 _TEXTUAL = set(TEXT_TYPES.values())
-_RASTER = {f"image/{each}" for each in "png jpeg gif webp avif heic heif bmp tiff x-icon jp2 jxl".split()}  # noqa: SIM905
+_RASTER = {
+    f"image/{each}"
+    for each in ("png", "jpeg", "gif", "webp", "avif", "heic", "heif", "bmp", "tiff", "x-icon", "jp2", "jxl")
+}
 _KINDS: dict[str, Kind] = {"image": "image", "audio": "audio", "video": "video"}
 # What clients send when they do not know, or about the request instead of the file.
 _MEANINGLESS = ("binary/", "multipart/", "application/x-www-form-urlencoded")
@@ -54,9 +57,9 @@ def kind_of(mime_type: str) -> Kind:
 
 def _markup_type(sniffed: str, named: str) -> str:
     """Markdown, templates and components may begin with a tag, so their names stand."""
-    if named == _PLAIN or (named in _MARKUP and sniffed != "application/xml" and named != "text/html"):
-        return sniffed
-    return named
+    # An XML declaration alone says less than any name but that of plain text.
+    overruled = {_PLAIN} if sniffed == "application/xml" else {_PLAIN, "application/xml", "image/svg+xml"}
+    return sniffed if named in overruled else named
 
 
 def _parse(declared: str | None) -> str:

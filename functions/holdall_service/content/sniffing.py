@@ -34,7 +34,7 @@ _MARKS = (
 )
 
 # Patterns are compiled on first use, so a function that meets only text does not pay for the rest.
-_PROLOG = rb"(?is)(?:\s++|<\?.*?\?>|<!--.*?-->)*+"
+_PROLOG = rb"(?i)(?:\s|<\?[^>]*>|<!--(?:(?!-->).)*-->)*"
 _MARKUP = (
     (_PROLOG + rb"<(?:!doctype\s+)?(?:\w+:)?svg[\s>/]", "image/svg+xml"),
     (_PROLOG + rb"<(?:!doctype\s+html|html|head|body|script|iframe)[\s>]", "text/html"),
@@ -43,17 +43,17 @@ _MARKUP = (
 _SIGNATURES = (
     (rb"\x89PNG\r\n\x1a\n", "image/png"),
     (rb"\xff\xd8\xff[\xc0-\xfe]", "image/jpeg"),
-    (rb"GIF8[79]a.[\x00-\x1f].[\x00-\x1f].*\x00", "image/gif"),
-    (rb"RIFF....WEBPVP8[ LX].*\x00", "image/webp"),
+    (rb"GIF8[79]a(?:.{6}\x00|.[\x00-\x08].[\x00-\x08])", "image/gif"),
+    (rb"RIFF....WEBPVP8[ LX]...[\x00-\x06]", "image/webp"),
     (rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\x00{3}", "image/bmp"),
-    (rb"II[*+]\x00(?!.\x00.\x00[^\x00]\x00[^\x00]\x00)|II\*\x00\x08|MM\x00[*+]", "image/tiff"),
+    (rb"II[*+]\x00|MM\x00[*+]", "image/tiff"),
     (rb"\x00\x00\x01\x00[^\x00]\x00...[\x00\xff][\x00\x01]\x00.\x00...\x00..\x00\x00", "image/x-icon"),
     (rb"\x00\x00\x00\x0cjP  \r\n\x87\n", "image/jp2"),
     (rb"\x00\x00\x00\x0cJXL \r\n\x87\n", "image/jxl"),
     (rb"8BPS\x00[\x01\x02]", "image/vnd.adobe.photoshop"),
-    (rb"(?:RIFF|RF64)....WAVE.*\x00", "audio/wav"),
-    (rb"RIFF....AVI LIST.*\x00", "video/x-msvideo"),
-    (rb"FORM....AIF[FC].*\x00", "audio/aiff"),
+    (rb"(?:RIFF|RF64)....WAVE.{7}\x00", "audio/wav"),
+    (rb"RIFF....AVI LIST...\x00", "video/x-msvideo"),
+    (rb"FORM....AIF[FC]....\x00", "audio/aiff"),
     (rb"fLaC[\x00\x80]\x00\x00\x22", "audio/flac"),
     (rb"OggS\x00.{,512}\x80theora", "video/ogg"),
     (rb"OggS\x00[\x00-\x07]", "audio/ogg"),
@@ -62,8 +62,7 @@ _SIGNATURES = (
     (rb"FLV\x01.\x00", "video/x-flv"),
     (rb"\x00\x00\x01(?:\xba[\x21-\x7f]|\xb3.{3}[\x11-\xe8])", "video/mpeg"),
     (rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11", "video/x-ms-asf"),
-    (rb"(?:\x00...(?:wide|free|skip).*?|....)(?:moov\x00...mvhd|\x08wide....mdat)", "video/quicktime"),
-    (rb"\x00\x00\x00\x08wide....mdat", "video/quicktime"),
+    (rb"....moov\x00...mvhd|\x00\x00\x00\x08wide....mdat", "video/quicktime"),
     (rb"\x1f\x8b\x08", "application/gzip"),
     (rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)", "application/x-bzip2"),
     (rb"\xfd7zXZ\x00", "application/x-xz"),
@@ -125,6 +124,9 @@ def sniff(head: bytes, tail: bytes) -> str:
         return _text_type(text)
     if _is_untidy_text(head, tail):
         return _text_type(head)
+    # Readers accept a PDF after a kilobyte of other output, such as a web script's warnings.
+    if head.startswith(b"%PDF-") or (b"%PDF-" in head[:1024] and tail.rstrip().endswith(b"%%EOF")):
+        return PDF
     return _stream_type(head) or BINARY
 
 
@@ -155,7 +157,7 @@ def _wide_text(head: bytes) -> bytes | None:
         if head.startswith(mark):
             text = _decode(head, encoding).encode()
             if head == mark or (text and _count_controls(text) * 3 <= len(text)):
-                return mark if head == mark else text
+                return codecs.BOM_UTF8 + text
     # Almost any bytes decode as UTF-16, so without a mark a third of the characters must be ASCII.
     for encoding in ("utf-16-le", "utf-16-be"):
         wide = _decode(head, encoding)
@@ -170,7 +172,7 @@ def _is_untidy_text(head: bytes, tail: bytes) -> bool:
     """Whether control bytes are strays or separators, as in terminal logs and database exports."""
     if b"\0" in head[:16]:
         return False
-    controls = _count_controls(head)
+    controls = _count_controls(head.removesuffix(b"\x1a"))  # DOS programs end a file with it
     if not _decode(head, "utf-8"):
         return b"\0" not in head and controls * 50 <= len(head)
     return controls * 3 <= len(head) and (head.count(0) + tail.count(0)) * 50 <= len(head) + len(tail)
@@ -181,8 +183,8 @@ def _is_pdf(head: bytes, tail: bytes) -> bool:
     start = head.find(b"%PDF-", 0, 1024)
     if start < 0 or head[:start].removeprefix(codecs.BOM_UTF8).strip():
         return False
-    header = re.match(rb"%PDF-\d\.\d *(?=[\r\n%])(?:\s++|%[^\r\n]*+)*+(\d+\s+\d+\s+obj)?", head[start:])
-    return header is not None and bool(header[1] or b"\0" in head or tail.rstrip().endswith(b"%%EOF"))
+    header = re.match(rb"%PDF-\d\.\d *(?=[\r\n%])(?:\s|%[^\r\n]*[\r\n])*(\d+\s+\d+\s+obj)?", head[start:])
+    return header is not None and bool(header[1] or tail.rstrip().endswith(b"%%EOF"))
 
 
 def _container_type(head: bytes, tail: bytes) -> str | None:
@@ -196,8 +198,9 @@ def _container_type(head: bytes, tail: bytes) -> str | None:
     if head.startswith(b"\x1a\x45\xdf\xa3"):
         return _matroska_type(head)
     if head.startswith(b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"):
-        ends = head + tail
-        return next((found for stream, found in _OLE_STREAMS if stream.encode("utf-16-le") in ends), OLE)
+        # Several streams mean that one document is embedded in another, and only the name tells which.
+        seen = [found for stream, found in _OLE_STREAMS if stream.encode("utf-16-le") in head + tail]
+        return seen[0] if len(seen) == 1 else OLE
     if re.match(rb"ID3[\x02-\x04]\x00.[\x00-\x7f]{4}", head, re.DOTALL):
         # The tag's size is in four 7-bit digits. What follows is MP3 unless it shows otherwise.
         sound = head[10 + (head[6] << 21 | head[7] << 14 | head[8] << 7 | head[9]) :]
@@ -214,7 +217,7 @@ def _zip_type(head: bytes, tail: bytes) -> str:
         if stated := re.match(own, head[start:]):
             return stated[0].decode()
     names.append(first)
-    if any(name == b"[Content_Types].xml" or b"_rels/" in name for name in names):
+    if any(name.startswith((b"[Content_Types].xml", b"docProps/")) or b"_rels/" in name for name in names):
         for name in names:
             if found := _OFFICE_FOLDERS.get(name.partition(b"/")[0]):
                 return found
@@ -234,6 +237,8 @@ def _iso_media_type(head: bytes, tail: bytes) -> str:
     for listed, found in _BRANDS:
         if brands & listed:
             return found
+    if head[8:12] in (b"M4A ", b"M4B "):  # even with a track of chapter pictures
+        return "audio/mp4"
     for window in (head, tail):
         if re.search(rb"hdlr\x00{8}vide", window):
             return "video/mp4"
@@ -242,7 +247,7 @@ def _iso_media_type(head: bytes, tail: bytes) -> str:
             start = movie.start() - 4
             if start + int.from_bytes(window[start : start + 4]) <= len(window):
                 return "audio/mp4"
-    return "audio/mp4" if head[8:12] in (b"M4A ", b"M4B ") else MP4
+    return MP4
 
 
 def _matroska_type(head: bytes) -> str:
