@@ -1,0 +1,5 @@
+"""`python -m holdall`."""
+
+from holdall.cli import main
+
+raise SystemExit(main())

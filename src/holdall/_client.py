@@ -1,0 +1,87 @@
+"""The client for asyncio, which holds all the logic."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Iterable, Mapping
+from typing import Self
+
+from holdall._credentials import TokenSource, locate
+from holdall._errors import InvalidRequest
+from holdall._http import Api, checked
+from holdall._journal import Journal
+from holdall._retries import Retries
+from holdall._session import AsyncSession
+from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage
+from holdall_service.protocol.tokens import NewToken, Token
+
+_SESSIONS_PAGE = 100
+
+
+class AsyncHoldall:
+    """A client for one event loop. Any call can be cancelled.
+
+    `url` and `token` default to HOLDALL_URL and HOLDALL_TOKEN, then to the local service of `./.holdall`.
+    `token` may be a function, plain or async, which is called again whenever its token is refused.
+    `parallel` bounds the PUTs in flight. `cache_dir` holds the notes by which uploads resume.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: TokenSource | None = None,
+        *,
+        retries: Retries | None = None,
+        parallel: int = 8,
+        cache_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if parallel < 1:
+            raise InvalidRequest("parallel must be 1 or more.")
+        self.url, bearer = locate(url, token)
+        self._api = Api(self.url, bearer, retries or Retries())
+        self._journal = Journal(cache_dir)
+        self._slots = asyncio.Semaphore(parallel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Closes the client's connections. Its sessions stay as they are."""
+        await self._api.aclose()
+
+    def session(self, session_id: str) -> AsyncSession:
+        """An existing session. Makes no request."""
+        return AsyncSession(self._api, session_id, journal=self._journal, slots=self._slots)
+
+    async def create_session(
+        self, session_id: str | None = None, *, limits: Mapping[str, int] | None = None
+    ) -> AsyncSession:
+        """A new session, with a random id by default. `limits` may lower those of `config()`."""
+        request = checked(NewSession, session_id=session_id, limits=dict(limits or {}))
+        return self.session((await self._api.post("/api/sessions", SessionInfo, request)).session_id)
+
+    async def sessions(self) -> AsyncGenerator[SessionInfo, None]:
+        """The sessions that the token reaches, fetched a page at a time."""
+        next_page = None
+        while True:
+            page = await self._api.get(
+                "/api/sessions", SessionPage, {"limit": _SESSIONS_PAGE, "page": next_page}
+            )
+            for info in page.sessions:
+                yield info
+            if not (next_page := page.next_page):
+                return
+
+    async def create_token(
+        self, *, session_id: str | None = None, scope: str | Iterable[str] = "read", ttl_seconds: int = 3600
+    ) -> Token:
+        """A token to hand to a browser or a sandbox, never wider than the client's own."""
+        words = scope if isinstance(scope, str) else " ".join(scope)
+        request = checked(NewToken, session_id=session_id, scope=words, ttl_seconds=ttl_seconds)
+        return await self._api.post("/api/tokens", Token, request)
+
+    async def config(self) -> Config:
+        """The service's version, limits and WebSocket URL."""
+        return await self._api.get("/api/config", Config)

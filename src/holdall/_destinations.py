@@ -1,0 +1,83 @@
+"""Where a download lands. The file appears whole or not at all."""
+
+import asyncio
+import hashlib
+import os
+import re
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from holdall._claims import claim, open_scratch, release
+from holdall._errors import LocalFileError, local_file
+from holdall_service.protocol.names import name_on_disk, safe_name
+
+Where = str | os.PathLike[str] | None
+
+# A colon would name a drive or a hidden stream, and these words name devices.
+_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: Path
+    replace: bool
+
+    @classmethod
+    def choose(cls, to: Where, *, offered_name: str, overwrite: bool) -> "Destination":
+        """A name from the service stays inside the folder, and replaces a file only with `overwrite`."""
+        text = os.fspath(to or ".")
+        path = Path(text)
+        with local_file("write", path):
+            if not (path.is_dir() or text.endswith(("/", os.sep))):
+                if path.exists() and not path.is_file():
+                    raise LocalFileError(f"Cannot write {path}: it is not a regular file.")
+                return cls(Path(os.path.realpath(path)) if path.is_symlink() else path, replace=True)
+        name = safe_name(offered_name)
+        path /= name_on_disk(_NOT_ON_WINDOWS.sub("_", name) if os.name == "nt" else name)
+        destination = cls(path, replace=overwrite)
+        if not overwrite and os.path.lexists(path):
+            raise destination._taken()
+        return destination
+
+    @asynccontextmanager
+    async def writing(self, *, sha256: str | None) -> AsyncIterator[BinaryIO]:
+        """With a hash to check them by, the bytes of an interrupted download are kept for the next."""
+        with local_file("write", self.path):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            scratch = self._scratch(sha256 or "")
+            claimed = claim(scratch) if sha256 else None
+            if not claimed:
+                scratch = self._scratch(secrets.token_hex())
+            with claimed or open_scratch(scratch) as file:
+                try:
+                    yield file
+                    file.flush()
+                    await asyncio.to_thread(os.fsync, file.fileno())
+                except BaseException:
+                    if not (claimed and file.tell()):
+                        release(file, last_step=scratch.unlink)
+                    raise
+                release(file, last_step=lambda: self._move_in(scratch))
+
+    def _scratch(self, content: str) -> Path:
+        key = hashlib.sha256(os.fsencode(self.path.name + content)).hexdigest()[:24]
+        return self.path.with_name(f".holdall-{key}.part")
+
+    def _move_in(self, scratch: Path) -> None:
+        try:
+            if not self.replace:
+                # Reserves the name, which another writer may have taken during the download.
+                self.path.touch(exist_ok=False)
+            scratch.replace(self.path)
+        except FileExistsError:
+            raise self._taken() from None
+        finally:
+            scratch.unlink(missing_ok=True)
+
+    def _taken(self) -> LocalFileError:
+        detail = f"{self.path} exists. Name another file, or allow it to be overwritten."
+        return LocalFileError(detail, code="file_exists")

@@ -1,0 +1,107 @@
+"""Fetching a stored object through a short-lived link, across cuts and expiries."""
+
+import asyncio
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from http import HTTPStatus
+from typing import BinaryIO
+
+import httpx
+
+from holdall._errors import ConnectionFailed, CorruptDownload, HoldallError, Unavailable
+from holdall._http import Api, refusal_in
+from holdall._progress import Meter, OnProgress
+from holdall._retries import Backoff
+from holdall_service.protocol.limits import MIB
+
+_WRITE_BYTES = MIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stored:
+    name: str
+    size: int
+    sha256: str | None
+    url: str = field(repr=False)
+    fresh_url: Callable[[], Awaitable[str]]
+
+
+class Download:
+    """Continues from whatever `file` holds. Returns only if the size and any hash are right."""
+
+    def __init__(self, api: Api, stored: Stored, file: BinaryIO, progress: OnProgress | None) -> None:
+        self._api = api
+        self._stored = stored
+        self._file = file
+        self._meter = Meter(stored.size, progress)
+        self._digest = hashlib.sha256()
+        self._url = stored.url
+        self._etag: str | None = None
+
+    async def run(self) -> None:
+        while piece := await asyncio.to_thread(self._file.read, _WRITE_BYTES):
+            self._digest.update(piece)
+        # The second try starts from nothing, in case the bytes left by an earlier process were at fault.
+        for _ in range(2):
+            self._meter.set(self._file.tell())
+            await self._fetch_rest()
+            hash_is_right = self._stored.sha256 in (None, self._digest.hexdigest())
+            if hash_is_right and self._file.tell() == self._stored.size:
+                return
+            self._start_over()
+        raise CorruptDownload(f"The bytes received for {self._stored.name} are not those that were stored.")
+
+    async def _fetch_rest(self) -> None:
+        backoff = Backoff(self._api.retries)
+        furthest = self._file.tell()
+        while self._file.tell() < self._stored.size:
+            try:
+                await self._fetch_once()
+            except HoldallError as error:
+                if self._file.tell() > furthest:
+                    furthest = self._file.tell()
+                    backoff.reset()
+                await backoff.pause_or_raise(error)
+                if not isinstance(error, Unavailable):
+                    self._url = await self._stored.fresh_url()
+
+    async def _fetch_once(self) -> None:
+        headers = {"Accept-Encoding": "identity"}
+        if offset := self._file.tell():
+            headers["Range"] = f"bytes={offset}-"
+            if self._etag:
+                headers["If-Range"] = self._etag
+        async with self._api.link("GET", self._url, headers=headers) as response:
+            if not response.is_success:
+                raise await refusal_in(response)
+            if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+                self._start_over()
+            self._etag = response.headers.get("ETag")
+            await self._receive(response)
+        if self._file.tell() < self._stored.size:
+            raise ConnectionFailed(f"The download of {self._stored.name} ended early.")
+
+    async def _receive(self, response: httpx.Response) -> None:
+        gathered = bytearray()
+        try:
+            async for piece in response.aiter_raw():
+                gathered += piece
+                if len(gathered) >= _WRITE_BYTES:
+                    full, gathered = gathered, bytearray()
+                    await asyncio.to_thread(self._append, full)
+                    self._meter.set(self._file.tell())
+                    if self._file.tell() > self._stored.size:
+                        return
+        finally:
+            self._append(gathered)
+        self._meter.set(self._file.tell())
+
+    def _append(self, piece: bytearray) -> None:
+        self._file.write(piece)
+        self._digest.update(piece)
+
+    def _start_over(self) -> None:
+        self._file.seek(0)
+        self._file.truncate()
+        self._digest = hashlib.sha256()

@@ -1,0 +1,131 @@
+"""Reading a session's log: each event once and in order, whatever happens to the connection."""
+
+import logging
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Annotated, Any, Literal
+
+import httpx
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from holdall._errors import ConnectionFailed, Unavailable
+from holdall._http import Api, Query
+from holdall._retries import Backoff
+from holdall_service.protocol import frames
+from holdall_service.protocol.events import Event, EventPage
+from holdall_service.protocol.sessions import Config
+
+Transport = Literal["websocket", "poll"]
+
+_PAGE_EVENTS = 100
+_WAIT_SECONDS = 25
+
+
+class UnknownEvent(BaseModel):
+    """An event from a newer service. Its other fields are in `model_extra`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    type: str
+    sequence: int
+
+
+AnyEvent = Annotated[Event | UnknownEvent, Field(union_mode="left_to_right")]
+
+
+class _Page(EventPage[Any]):
+    events: list[AnyEvent]
+
+
+class _Run(BaseModel):
+    events: list[AnyEvent]
+    after: int
+    next_cursor: int
+
+
+class LogReader:
+    """`route` and `query` choose what polls return. A socket brings everything, so callers filter too."""
+
+    def __init__(self, api: Api, session_id: str, *, route: str, query: Query, after: int) -> None:
+        self._api = api
+        self._session_id = session_id
+        self._route = route
+        self._query = query
+        self._cursor = after
+        self._backoff = Backoff(api.retries)
+        self._socket_url: str | None = None
+
+    def read(self, *, follow: bool, transport: Transport) -> AsyncGenerator[AnyEvent, None]:
+        return self._follow(transport) if follow else self._catch_up(wait_seconds=0)
+
+    async def _follow(self, transport: Transport) -> AsyncGenerator[AnyEvent, None]:
+        while True:
+            started = time.monotonic()
+            try:
+                # A poll precedes each socket. It renews the token, and gives a refusal its reason.
+                async for event in self._catch_up(wait_seconds=_WAIT_SECONDS if transport == "poll" else 0):
+                    yield event
+                if transport == "websocket":
+                    async with aclosing(self._listen()) as pushed:
+                        async for event in pushed:
+                            yield event
+            except Unavailable as error:
+                if not self._api.has_answered:
+                    raise
+                if time.monotonic() - started > self._api.retries.longest_pause:
+                    self._backoff.reset()
+                await self._backoff.pause(error)
+
+    async def _catch_up(self, *, wait_seconds: int) -> AsyncGenerator[AnyEvent, None]:
+        while True:
+            query = {
+                **self._query,
+                "after": self._cursor,
+                "wait_seconds": wait_seconds,
+                "limit": _PAGE_EVENTS,
+            }
+            page = await self._api.get(self._route, _Page, query)
+            for event in self._unseen(page):
+                yield event
+            if not page.has_more:
+                return
+
+    async def _listen(self) -> AsyncGenerator[AnyEvent, None]:
+        """Ends only by raising."""
+        from websockets.asyncio.client import connect
+        from websockets.exceptions import WebSocketException
+
+        self._socket_url = self._socket_url or (await self._api.get("/api/config", Config)).ws_url
+        token = await self._api.bearer.current()
+        query: Query = {"token": token, "session_id": self._session_id, "after": self._cursor}
+        url = str(httpx.URL(self._socket_url).copy_merge_params(query))
+        try:
+            async with connect(url, logger=logging.getLogger("holdall.socket"), close_timeout=1) as socket:
+                while True:
+                    if run := _run_in(await socket.recv()):
+                        if run.after > self._cursor:
+                            raise ConnectionFailed("The socket skipped events.")
+                        for event in self._unseen(run):
+                            yield event
+        except (OSError, WebSocketException) as error:
+            # Only the kind of error: its text can quote the URL, which holds the token.
+            raise ConnectionFailed(f"The socket ended ({type(error).__name__}).") from None
+
+    def _unseen(self, run: _Page | _Run) -> list[AnyEvent]:
+        events = [event for event in run.events if event.sequence > self._cursor]
+        if run.next_cursor > self._cursor:
+            self._cursor = run.next_cursor
+            self._backoff.reset()
+        return events
+
+
+def _run_in(text: str | bytes) -> _Run | None:
+    """Any frame with events counts, whatever its type, because their cursors form one chain."""
+    try:
+        frame = frames.Frame.model_validate_json(text)
+        if frame.type == frames.ERROR:
+            raise ConnectionFailed(f"The service ended the socket: {(frame.data or {}).get('message')}")
+        return _Run.model_validate(frame.data)
+    except ValidationError:
+        return None

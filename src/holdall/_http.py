@@ -1,0 +1,184 @@
+"""Requests to the API, with retries, and to signed links, without the token."""
+
+import re
+import uuid
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from holdall._credentials import Bearer
+from holdall._errors import (
+    ConnectionFailed,
+    HoldallError,
+    InvalidRequest,
+    NotFound,
+    Unauthorized,
+    Unavailable,
+    UnexpectedAnswer,
+    describe_invalid,
+    refusal,
+)
+from holdall._redaction import redact_logs
+from holdall._retries import Backoff, Retries
+from holdall_service import __version__
+from holdall_service.protocol.errors import Code, Problem
+
+Model = TypeVar("Model", bound=BaseModel)
+Query = Mapping[str, str | int | bool | None]
+
+# The gateway answers within 30 s. These bound each silence, not a whole transfer.
+_TIMEOUT = httpx.Timeout(60, connect=10)
+_MOST_REDIRECTS = 20
+# A service that has never answered is more likely a wrong URL than an outage.
+_FIRST_CONTACT_RETRIES = 2
+
+
+class Api:
+    def __init__(self, url: str, bearer: Bearer, retries: Retries) -> None:
+        redact_logs()
+        self.url = url
+        self.bearer = bearer
+        self.retries = retries
+        self.has_answered = False
+        self._http = httpx.AsyncClient(
+            timeout=_TIMEOUT,
+            # Transfers have their own bound, and a long-poll must not wait for a free connection.
+            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+            headers={"User-Agent": f"holdall/{__version__}"},
+        )
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def get(self, path: str, answer: type[Model], query: Query | None = None) -> Model:
+        return self._parse(await self._call("GET", path, query=query), answer)
+
+    async def post(self, path: str, answer: type[Model], body: BaseModel | None = None) -> Model:
+        """Has one effect, however often it is retried."""
+        json = body.model_dump(mode="json", exclude_defaults=True) if body else {}
+        headers = {"Idempotency-Key": str(uuid.uuid4())}
+        return self._parse(await self._call("POST", path, json=json, headers=headers), answer)
+
+    async def delete(self, path: str) -> None:
+        await self._call("DELETE", path)
+
+    @asynccontextmanager
+    async def link(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str],
+        content: AsyncIterable[bytes] | None = None,
+    ) -> AsyncIterator[httpx.Response]:
+        """One attempt at a signed link, which is its own authority. The answer's body is left unread."""
+        request = self._http.build_request(method, url, headers=headers, content=content)
+        async with self._open(request, follow_redirects=method == "GET") as response:
+            yield response
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        *,
+        query: Query | None = None,
+        json: Any = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> bytes:
+        given = {name: value for name, value in (query or {}).items() if value is not None}
+        url = httpx.URL(self.url + path, params=given)
+        backoff = Backoff(self.retries)
+        renewed = False
+        while True:
+            token = await self.bearer.current()
+            try:
+                signed = {**(headers or {}), "Authorization": f"Bearer {token}"}
+                return await self._follow(method, url, json=json, headers=signed)
+            except Unauthorized:
+                if not self.bearer.discard(token) or renewed:
+                    raise
+                renewed = True
+            except NotFound:
+                # The attempt whose answer was lost has done the job.
+                if method == "DELETE" and backoff.failures:
+                    return b""
+                raise
+            except Unavailable as error:
+                never_reached = isinstance(error.__cause__, httpx.ConnectError) and not self.has_answered
+                if never_reached and backoff.failures >= _FIRST_CONTACT_RETRIES:
+                    raise
+                await backoff.pause_or_raise(error)
+
+    async def _follow(self, method: str, url: httpx.URL, *, json: Any, headers: Mapping[str, str]) -> bytes:
+        for _ in range(_MOST_REDIRECTS):
+            request = self._http.build_request(method, url, json=json, headers=headers)
+            async with self._open(request, follow_redirects=False) as response:
+                self.has_answered = True
+                await response.aread()
+            if response.is_success:
+                return response.content
+            if not response.has_redirect_location:
+                raise await refusal_in(response)
+            location = response.headers["Location"]
+            url = url.join(location)
+            # Only a wait that continues on the same route keeps the token.
+            if not location.startswith("?"):
+                method, json, headers = "GET", None, {}
+        raise UnexpectedAnswer(f"{self.url} redirects without end.")
+
+    @asynccontextmanager
+    async def _open(self, request: httpx.Request, *, follow_redirects: bool) -> AsyncIterator[httpx.Response]:
+        try:
+            response = await self._http.send(request, stream=True, follow_redirects=follow_redirects)
+            try:
+                yield response
+            finally:
+                await response.aclose()
+        except httpx.RequestError as error:
+            host, cause = request.url.netloc.decode(), str(error).rstrip(".") or type(error).__name__
+            if isinstance(error, httpx.ConnectError):
+                raise ConnectionFailed(f"Cannot reach {host} ({cause}). Is it running?") from error
+            raise ConnectionFailed(f"The connection to {host} failed ({cause}).") from error
+
+    def _parse(self, body: bytes, answer: type[Model]) -> Model:
+        try:
+            return answer.model_validate_json(body)
+        except ValidationError as error:
+            faults = describe_invalid(error.errors())
+            raise UnexpectedAnswer(f"{self.url} did not answer as Holdall does ({faults}).") from None
+
+
+def checked(model: type[Model], **fields: Any) -> Model:
+    """A request's body, refused here if the service would refuse it."""
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        raise InvalidRequest(describe_invalid(error.errors()) + ".") from None
+
+
+def failure(problem: Problem | None, *, subject: str) -> HoldallError:
+    """The error of work that failed in the background."""
+    problem = problem or Problem(detail="The service gave no reason.", code=Code.INTERNAL)
+    status = next((code.status for code in Code if code == problem.code), 400)
+    return refusal(status, f"{subject}: {problem.detail}", code=problem.code)
+
+
+async def refusal_in(response: httpx.Response) -> HoldallError:
+    await response.aread()
+    status = response.status_code
+    try:
+        body = response.json()
+        detail = body["detail"] if isinstance(body["detail"], str) else describe_invalid(body["detail"])
+        error = refusal(status, detail, code=body.get("code"))
+    except (ValueError, LookupError, TypeError):
+        # From the gateway, a proxy or the bucket. The bucket's full text can quote the signature.
+        named = re.search(r"<Code>(\w+)</Code>", response.text)
+        reason = named[1] if named else response.reason_phrase
+        error = refusal(status, f"{response.url.netloc.decode()} answered {status} {reason}.")
+    wait = response.headers.get("Retry-After", "")
+    if isinstance(error, Unavailable) and wait.isdecimal():
+        error.retry_after = float(wait)
+    return error

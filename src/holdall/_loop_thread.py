@@ -1,0 +1,89 @@
+"""An event loop in a thread of its own, through which blocking code calls the asyncio client."""
+
+import asyncio
+import concurrent.futures
+import os
+import sys
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import suppress
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+class LoopThread:
+    """Serves any number of threads, including one that runs a loop itself, as a notebook does."""
+
+    def __init__(self, *, last_step: Callable[[], Awaitable[None]]) -> None:
+        self._last_step = last_step
+        self._loop = asyncio.new_event_loop()
+        self._stopping = asyncio.Event()
+        self._closed = False
+        self._process = os.getpid()
+        self._thread = threading.Thread(target=self._serve, name="holdall", daemon=True)
+        self._thread.start()
+
+    def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Ctrl-C cancels the work, and is raised once the work has tidied up."""
+        if obstacle := self._obstacle():
+            raise RuntimeError(obstacle)
+        started, ended = threading.Event(), threading.Event()
+
+        async def watched() -> Result:
+            started.set()
+            try:
+                return await work()
+            finally:
+                ended.set()
+
+        future = asyncio.run_coroutine_threadsafe(watched(), self._loop)
+        try:
+            return future.result()
+        except concurrent.futures.CancelledError:
+            raise RuntimeError("The client was closed during the call.") from None
+        finally:
+            if future.cancel() and started.is_set():
+                ended.wait()
+
+    def iterate(self, items: AsyncGenerator[Result, None]) -> Generator[Result, None, None]:
+        try:
+            with suppress(StopAsyncIteration):
+                while True:
+                    yield self.run(items.__anext__)
+        finally:
+            if not self._obstacle():
+                self.run(items.aclose)
+
+    def stop(self) -> None:
+        """Cancels the calls of other threads, then runs `last_step`."""
+        if not self._closed and os.getpid() == self._process:
+            self._closed = True
+            self._loop.call_soon_threadsafe(self._stopping.set)
+
+    def join(self) -> None:
+        self._thread.join()
+
+    def _obstacle(self) -> str | None:
+        if self._closed or sys.is_finalizing():
+            return "The client is closed."
+        if os.getpid() != self._process:
+            return "A client does not survive a fork: make one in each process."
+        if threading.current_thread() is self._thread:
+            return "A progress callback cannot call the client."
+        return None
+
+    def _serve(self) -> None:
+        try:
+            self._loop.run_until_complete(self._until_closed())
+        finally:
+            self._loop.close()
+
+    async def _until_closed(self) -> None:
+        await self._stopping.wait()
+        calls = asyncio.all_tasks() - {asyncio.current_task()}
+        for call in calls:
+            call.cancel()
+        await asyncio.gather(*calls, return_exceptions=True)
+        await self._loop.shutdown_asyncgens()
+        await self._last_step()

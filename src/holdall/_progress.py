@@ -1,0 +1,21 @@
+"""Reports of how far a transfer has come."""
+
+from collections.abc import Callable
+
+OnProgress = Callable[[int, int], object]
+"""Takes the bytes done and the bytes in all. The first falls back when bytes must be sent again."""
+
+
+class Meter:
+    def __init__(self, total: int, report: OnProgress | None) -> None:
+        self._total = total
+        self._report = report
+        self._done = 0
+
+    def add(self, count: int) -> None:
+        self.set(self._done + count)
+
+    def set(self, done: int) -> None:
+        self._done = done
+        if self._report:
+            self._report(done, self._total)

@@ -1,0 +1,232 @@
+"""Everything that can be done with one session."""
+
+import asyncio
+import io
+import os
+from collections.abc import AsyncGenerator, Iterable
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, Literal
+
+from holdall import _archives
+from holdall._destinations import Destination, Where
+from holdall._downloads import Download, Stored
+from holdall._errors import InvalidRequest, NotFound
+from holdall._events import AnyEvent, LogReader, Transport
+from holdall._http import Api, Query, checked, failure
+from holdall._journal import Journal
+from holdall._progress import OnProgress
+from holdall._sources import File, Source
+from holdall._transfer import verdict
+from holdall._uploads import Uploader
+from holdall_service.protocol.archives import Archive
+from holdall_service.protocol.attachments import Attachment, Listing, Meta, Version, Versions
+from holdall_service.protocol.errors import Code
+from holdall_service.protocol.events import ArtifactEvent
+from holdall_service.protocol.filters import FileFilter
+from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
+from holdall_service.protocol.names import SESSION_ID, split_commas
+from holdall_service.protocol.sessions import SessionInfo
+from holdall_service.protocol.uploads import NewCopies, Uploads
+
+_LISTING_PAGE = 1000
+
+
+class AsyncSession:
+    """Get one from `AsyncHoldall.create_session` or `AsyncHoldall.session`."""
+
+    def __init__(self, api: Api, session_id: str, *, journal: Journal, slots: asyncio.Semaphore) -> None:
+        if not SESSION_ID.fullmatch(session_id):
+            detail = f"{session_id[:140]!r} is not a session id: use 1 to 128 letters, digits, _ or -."
+            raise InvalidRequest(detail, code=Code.INVALID_SESSION_ID.value)
+        self.id = session_id
+        self._api = api
+        self._route = f"/api/sessions/{session_id}"
+        self._archives_route = f"{self._route}/archives"
+        self._uploader = Uploader(api, session_id, journal=journal, slots=slots)
+
+    def __repr__(self) -> str:
+        return f"AsyncSession({self.id!r})"
+
+    async def info(self) -> SessionInfo:
+        """The session's state, counts, limits and last sequence."""
+        return await self._api.get(self._route, SessionInfo)
+
+    async def close(self) -> SessionInfo:
+        """Refuses new files from now on. Reads and purges go on."""
+        return await self._api.post(f"{self._route}/close", SessionInfo)
+
+    async def delete(self) -> None:
+        """Erases the session and all its files. Its id cannot be used again."""
+        await self._api.delete(self._route)
+
+    async def upload(
+        self,
+        source: Source,
+        *,
+        name: str | None = None,
+        mime_type: str | None = None,
+        description: str | None = None,
+        extra: dict[str, Any] | None = None,
+        purpose: Literal["message"] | None = None,
+        progress: OnProgress | None = None,
+    ) -> Attachment:
+        """Stores a path, bytes or a binary file object, and returns once the service has verified it.
+
+        Bytes that the session already has are not sent. An interrupted upload of a path continues when
+        the same call is made again, by any process.
+        """
+        file = File(
+            source, name=name, mime_type=mime_type, description=description, extra=extra, purpose=purpose
+        )
+        return (await self._uploader.upload([file], progress))[0]
+
+    async def upload_many(
+        self, sources: Iterable[Source | File], *, progress: OnProgress | None = None
+    ) -> list[Attachment]:
+        """Like `upload`, in parallel and in order. Raises `PartlyUploaded` if only some are stored."""
+        if isinstance(sources, str | bytes | os.PathLike | io.IOBase):
+            raise InvalidRequest("upload_many takes a list of files. For one, use upload.")
+        # The caller's iterator may walk a disk, or use the blocking client.
+        listed = await asyncio.to_thread(list, sources)
+        files = [source if isinstance(source, File) else File(source) for source in listed]
+        return await self._uploader.upload(files, progress)
+
+    async def copy_from(self, session_id: str, attachment_ids: Iterable[str]) -> list[Attachment]:
+        """Copies files from another of the tenant's sessions, inside the bucket. Copies have new ids."""
+        ids = await asyncio.to_thread(_words, attachment_ids)
+        copies = []
+        for start in range(0, len(ids), UPLOADS_PER_REQUEST):
+            batch = ids[start : start + UPLOADS_PER_REQUEST]
+            request = checked(NewCopies, from_session=session_id, attachment_ids=batch)
+            begun = await self._api.post(f"{self._route}/copies", Uploads, request)
+            for original, upload in zip(batch, begun.uploads, strict=True):
+                settled = await verdict(self._api, self._uploader.route, upload)
+                if not settled.attachment:
+                    raise failure(settled.error, subject=original)
+                copies.append(settled.attachment)
+        return copies
+
+    async def listing(self) -> Listing:
+        """Every file's record by id. The events after its `cursor` bring it up to date."""
+        route = f"/api/uploads/{self.id}"
+        listing = await self._api.get(route, Listing, {"limit": _LISTING_PAGE})
+        while listing.next_page:
+            page = await self._api.get(route, Listing, {"limit": _LISTING_PAGE, "page": listing.next_page})
+            listing.attachments.update(page.attachments)
+            listing.next_page = page.next_page
+        return listing
+
+    async def meta(self, attachment_id: str, *, version: int | None = None, inline: bool = False) -> Meta:
+        """A file's facts and a short-lived link. `inline` adds a data URI for files up to 20 MiB."""
+        query: Query = {"mode": "meta", "version": version, "inline": inline}
+        return await self._api.get(self._artifact(attachment_id), Meta, query)
+
+    async def versions(self, attachment_id: str) -> list[Version]:
+        """A file's history, oldest first."""
+        return (await self._api.get(f"{self._artifact(attachment_id)}/versions", Versions)).versions
+
+    async def purge(self, attachment_id: str) -> None:
+        """Erases every version of a file."""
+        await self._api.delete(self._artifact(attachment_id))
+
+    async def read(self, attachment_id: str, *, version: int | None = None) -> bytes:
+        """A file's bytes, checked against their hash."""
+        buffer = io.BytesIO()
+        await Download(self._api, await self._stored(attachment_id, version), buffer, None).run()
+        return buffer.getvalue()
+
+    async def download(
+        self,
+        attachment_id: str,
+        to: Where = None,
+        *,
+        version: int | None = None,
+        overwrite: bool = False,
+        progress: OnProgress | None = None,
+    ) -> Path:
+        """Saves a file, checked against its hash, and returns its path. An interrupted download continues.
+
+        `to` is a file, which is replaced, or a folder (the current one by default). In a folder the file
+        takes its stored name, and replaces another only with `overwrite`.
+        """
+        stored = await self._stored(attachment_id, version)
+        destination = Destination.choose(to, offered_name=stored.name, overwrite=overwrite)
+        return await self._save(stored, destination, progress)
+
+    async def events(
+        self,
+        *,
+        after: int = 0,
+        follow: bool = False,
+        transport: Transport = "websocket",
+        include_mime: Iterable[str] = (),
+        include_ext: Iterable[str] = (),
+        max_size: int | None = None,
+    ) -> AsyncGenerator[ArtifactEvent, None]:
+        """The file events after a sequence, each once and in order.
+
+        Ends when it has caught up. With `follow` it waits for more, and outlasts any outage.
+        """
+        types, extensions = _words(include_mime), _words(include_ext)
+        wanted = FileFilter(include_mime=types, include_ext=extensions, max_size=max_size)
+        query: Query = {
+            "include_mime": ",".join(types) or None,
+            "include_ext": ",".join(extensions) or None,
+            "max_size": max_size,
+        }
+        reader = LogReader(
+            self._api, self.id, route=f"{self._route}/artifact-events", query=query, after=after
+        )
+        async with aclosing(reader.read(follow=follow, transport=transport)) as events:
+            async for event in events:
+                if isinstance(event, ArtifactEvent) and wanted.accepts(
+                    name=event.file_name, mime_type=event.mime_type, size=event.size
+                ):
+                    yield event
+
+    def log(
+        self, *, after: int = 0, follow: bool = False, transport: Transport = "websocket"
+    ) -> AsyncGenerator[AnyEvent, None]:
+        """Like `events`, with every type of event. A type newer than this client is an `UnknownEvent`."""
+        reader = LogReader(self._api, self.id, route=f"{self._route}/events", query={}, after=after)
+        return reader.read(follow=follow, transport=transport)
+
+    async def archive(self) -> Archive:
+        """Has the session zipped as it is now, and returns the ready archive with a short-lived link."""
+        begun = await self._api.post(self._archives_route, Archive)
+        return await _archives.finished(self._api, self._archives_route, begun)
+
+    async def download_archive(
+        self, to: Where = None, *, overwrite: bool = False, progress: OnProgress | None = None
+    ) -> Path:
+        """Saves the session as one zip, `session_<id>.zip` by default. `to` is as in `download`."""
+        name = f"session_{self.id}.zip"
+        destination = Destination.choose(to, offered_name=name, overwrite=overwrite)
+        stored = _archives.as_stored(self._api, self._archives_route, await self.archive(), name=name)
+        return await self._save(stored, destination, progress)
+
+    async def _stored(self, attachment_id: str, version: int | None) -> Stored:
+        meta = await self.meta(attachment_id, version=version)
+
+        async def fresh_url() -> str:
+            return (await self.meta(attachment_id, version=meta.version)).url
+
+        return Stored(name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url)
+
+    async def _save(self, stored: Stored, destination: Destination, progress: OnProgress | None) -> Path:
+        async with destination.writing(sha256=stored.sha256) as file:
+            await Download(self._api, stored, file, progress).run()
+        return destination.path
+
+    def _artifact(self, attachment_id: str) -> str:
+        # An id such as ".." would turn a purge into the deletion of the session.
+        if not SESSION_ID.fullmatch(attachment_id):
+            detail = f"{attachment_id[:140]!r} is not an attachment id. The listing shows each file's."
+            raise NotFound(detail, code=Code.ATTACHMENT_NOT_FOUND.value)
+        return f"{self._route}/artifacts/{attachment_id}"
+
+
+def _words(given: Iterable[str]) -> list[str]:
+    """One string counts as a list of its comma-separated words, not of its letters."""
+    return split_commas(given if isinstance(given, str) else ",".join(given))

@@ -1,0 +1,154 @@
+"""What can be uploaded, each as bytes of a known size that can be read again at any offset."""
+
+import asyncio
+import hashlib
+import io
+import os
+import stat
+import tempfile
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import IO, Any, Literal, Protocol
+
+from holdall._errors import FileChanged, InvalidRequest, LimitExceeded, LocalFileError, local_file
+from holdall_service.protocol.limits import KIB, MIB
+
+# Small enough that a slow link takes each piece well within the timeout.
+_SEND_BYTES = 256 * KIB
+_READ_BYTES = 2 * MIB
+# Others may say that they seek, yet do it by decompressing from the start.
+_CHEAP_TO_SEEK = (io.BytesIO, io.FileIO)
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Readable
+
+
+@dataclass(frozen=True)
+class File:
+    """A source with what is to be said of it. A string is a path; a file object is read from where it is."""
+
+    source: Source
+    _: KW_ONLY
+    name: str | None = None
+    mime_type: str | None = None
+    description: str | None = None
+    extra: dict[str, Any] | None = None
+    purpose: Literal["message"] | None = None
+
+    def chosen_name(self) -> str:
+        own = self.source if isinstance(self.source, str | os.PathLike) else getattr(self.source, "name", 0)
+        name = self.name or (Path(own).name if isinstance(own, str | os.PathLike) else None)
+        if name is None:
+            raise InvalidRequest("Bytes and streams have no name of their own: give one with name=.")
+        # A name on disk need not be UTF-8, but JSON must be.
+        return "".join("\ufffd" if "\ud800" <= letter <= "\udfff" else letter for letter in name)
+
+
+class Content:
+    """Raises `FileChanged` rather than give bytes from two states of a file."""
+
+    label: str
+    size: int
+
+    def _read(self, offset: int, size: int) -> bytes:
+        raise NotImplementedError
+
+    def changed(self) -> FileChanged:
+        return FileChanged(f"{self.label} changed while it was being sent. Upload it again once it is whole.")
+
+    async def pieces(self, offset: int, size: int) -> AsyncIterator[bytes]:
+        for start in range(offset, offset + size, _SEND_BYTES):
+            yield await asyncio.to_thread(self._exactly, start, min(_SEND_BYTES, offset + size - start))
+
+    async def sha256(self) -> str:
+        digest = hashlib.sha256()
+
+        def absorb(start: int) -> None:
+            digest.update(self._exactly(start, min(_READ_BYTES, self.size - start)))
+
+        for start in range(0, self.size, _READ_BYTES):
+            await asyncio.to_thread(absorb, start)
+        return digest.hexdigest()
+
+    def _exactly(self, offset: int, size: int) -> bytes:
+        with local_file("read", self.label):
+            piece = self._read(offset, size)
+        if len(piece) != size:
+            raise self.changed()
+        return piece
+
+
+class PathContent(Content):
+    """Holds no descriptor between reads, so any number of files can wait their turn."""
+
+    def __init__(self, path: Path) -> None:
+        self.label = str(path)
+        with local_file("read", path):
+            self.path = Path(os.path.realpath(path))
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+                raise LocalFileError(f"Cannot upload {path}: it is {kind}.")
+            with self.path.open("rb", buffering=0) as file:
+                status = os.fstat(file.fileno())
+        self.size = status.st_size
+        self.stamp = _stamp(status)
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(offset)
+            piece = file.read(size)
+            if _stamp(os.fstat(file.fileno())) != self.stamp:
+                raise self.changed()
+        return piece
+
+
+class _OpenContent(Content):
+    def __init__(self, file: IO[bytes], label: str) -> None:
+        self.label = label
+        self._file = file
+        self._start = file.tell()
+        self.size = max(file.seek(0, os.SEEK_END) - self._start, 0)
+        self._lock = threading.Lock()
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._lock:
+            if self._file.seek(0, os.SEEK_END) != self._start + self.size:
+                raise self.changed()
+            self._file.seek(self._start + offset)
+            return self._file.read(size)
+
+
+async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awaitable[int]]) -> Content:
+    """A stream is first copied to a temporary file, up to `limit`, because its size must be declared."""
+    source: Any = file.source
+    if isinstance(source, str | os.PathLike):
+        return await asyncio.to_thread(PathContent, Path(source))
+    name = file.chosen_name()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return _OpenContent(io.BytesIO(source), name)
+    if isinstance(source, io.TextIOBase) or not hasattr(source, "read") or getattr(source, "closed", False):
+        raise InvalidRequest(f"Cannot upload {name}: give a path, bytes, or a file open in binary mode.")
+    with local_file("read", name):
+        if isinstance(getattr(source, "raw", source), _CHEAP_TO_SEEK) and source.seekable():
+            return _OpenContent(source, name)
+        copy = cleanup.enter_context(tempfile.SpooledTemporaryFile(_READ_BYTES))  # noqa: SIM115
+        most = await limit()
+        while piece := await asyncio.to_thread(source.read, _READ_BYTES):
+            if copy.tell() + len(piece) > most:
+                raise LimitExceeded(f"{name} is past the limit file_bytes, which is {most:,}.")
+            await asyncio.to_thread(copy.write, piece)
+        copy.seek(0)
+        return _OpenContent(copy, name)
+
+
+def _stamp(status: os.stat_result) -> str:
+    # The change time shows a rewrite that put the modification time back.
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"

@@ -1,0 +1,176 @@
+"""Uploading many files in few requests."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, suppress
+
+from holdall._errors import Forbidden, HoldallError, PartlyUploaded, Unavailable
+from holdall._http import Api, checked
+from holdall._journal import Journal
+from holdall._progress import Meter, OnProgress
+from holdall._retries import Backoff
+from holdall._sources import File, PathContent, content_of
+from holdall._tasks import together
+from holdall._transfer import Transfer
+from holdall_service.protocol.attachments import Attachment, Listing
+from holdall_service.protocol.limits import MIB, UPLOADS_PER_REQUEST
+from holdall_service.protocol.sessions import Config
+from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewFile, Uploads
+
+# Half of what the service takes, so that the longest names and extras still fit one request.
+_BATCH_FILES = UPLOADS_PER_REQUEST // 2
+# A file of one part has nothing to resume. Each larger one keeps its note open.
+_ONE_PART_BYTES = 8 * MIB
+_BATCH_LARGE_FILES = 32
+# Below this, hashing a file takes about as long as asking whether that can wait.
+_QUICK_HASH_BYTES = 32 * MIB
+_SIZES_PAGE = 200
+_TIDY_SECONDS = 5
+
+
+class Uploader:
+    """Uploads to one session. `slots` bounds the transfers of the whole client."""
+
+    def __init__(self, api: Api, session_id: str, *, journal: Journal, slots: asyncio.Semaphore) -> None:
+        self.route = f"/api/sessions/{session_id}/uploads"
+        self._api = api
+        self._session_id = session_id
+        self._journal = journal
+        self._slots = slots
+        self._file_bytes: int | None = None
+
+    async def upload(self, files: Iterable[File], progress: OnProgress | None) -> list[Attachment]:
+        with ExitStack() as cleanup:
+            transfers = await self._prepare(files, progress, cleanup)
+            try:
+                for batch in _batches(transfers):
+                    await self._run(batch)
+            except HoldallError as error:
+                for transfer in transfers:
+                    transfer.outcome = transfer.outcome or error
+        return _attachments([transfer.outcome for transfer in transfers if transfer.outcome])
+
+    async def _prepare(
+        self, files: Iterable[File], progress: OnProgress | None, cleanup: ExitStack
+    ) -> list[Transfer]:
+        """Checks every file before any is begun."""
+        found = []
+        for file in files:
+            content = await content_of(file, cleanup=cleanup, limit=self._largest_file)
+            declared = checked(
+                NewFile,
+                name=file.chosen_name(),
+                size=content.size,
+                mime_type=file.mime_type,
+                description=file.description,
+                extra=file.extra,
+                purpose=file.purpose,
+            )
+            found.append((content, declared))
+        meter = Meter(sum(content.size for content, _ in found), progress)
+        return [Transfer(self._api, self.route, content, declared, meter) for content, declared in found]
+
+    async def _largest_file(self) -> int:
+        if self._file_bytes is None:
+            self._file_bytes = (await self._api.get("/api/config", Config)).limits.file_bytes
+        return self._file_bytes
+
+    async def _run(self, batch: list[Transfer]) -> None:
+        try:
+            await together(self._resume(transfer) for transfer in batch)
+            await self._begin([transfer for transfer in batch if not transfer.upload])
+            await self._deliver(batch)
+            for transfer in batch:
+                if not transfer.outcome:
+                    await transfer.settle()
+        except BaseException:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TIDY_SECONDS):
+                    await together(self._abandon(transfer) for transfer in batch)
+            raise
+        finally:
+            for transfer in batch:
+                if transfer.note:
+                    transfer.note.close()
+
+    async def _resume(self, transfer: Transfer) -> None:
+        content = transfer.content
+        if isinstance(content, PathContent) and content.size > _ONE_PART_BYTES:
+            said = transfer.declared.model_dump_json(exclude={"size"})
+            await transfer.resume(self._journal.note(self._api.url, self.route, str(content.path), said))
+
+    async def _abandon(self, transfer: Transfer) -> None:
+        async with self._slots:
+            await transfer.abandon()
+
+    async def _begin(self, fresh: list[Transfer]) -> None:
+        surely_new = await self._sizes_not_stored({transfer.content.size for transfer in fresh})
+        await together(self._hash(transfer) for transfer in fresh if transfer.content.size not in surely_new)
+        if readable := [transfer for transfer in fresh if not transfer.outcome]:
+            files = [each.declared.model_copy(update={"sha256": each.sha256}) for each in readable]
+            begun = await self._api.post(self.route, Uploads, BeginUploads(files=files))
+            for transfer, upload in zip(readable, begun.uploads, strict=True):
+                transfer.begin(upload)
+
+    async def _hash(self, transfer: Transfer) -> None:
+        async with self._slots:
+            try:
+                await transfer.hash()
+            except HoldallError as error:
+                transfer.outcome = error
+
+    async def _sizes_not_stored(self, sizes: set[int]) -> set[int]:
+        """A large file of a size that the session lacks is no duplicate, so it is hashed while it is sent."""
+        if large := {size for size in sizes if size > _QUICK_HASH_BYTES}:
+            with suppress(Forbidden):
+                page = await self._api.get(
+                    f"/api/uploads/{self._session_id}", Listing, {"limit": _SIZES_PAGE}
+                )
+                if page.next_page is None:
+                    return large - {record.ref.size for record in page.attachments.values()}
+        return set()
+
+    async def _deliver(self, batch: list[Transfer]) -> None:
+        backoff = Backoff(self._api.retries)
+        sending = [transfer for transfer in batch if not transfer.outcome]
+        while True:
+            await together(transfer.send(self._slots) for transfer in sending)
+            if sent := _pending(sending):
+                hashes = {transfer.upload_id: transfer.sha256 for transfer in sent}
+                request = checked(CompleteUploads, upload_ids=list(hashes), sha256=hashes)
+                completed = await self._api.post(f"{self.route}/complete", Uploads, request)
+                for transfer, upload in zip(sent, completed.uploads, strict=True):
+                    transfer.update(upload)
+            if not (sending := _pending(sent)):
+                return
+            await backoff.pause_or_raise(Unavailable(f"The bucket keeps losing {sending[0].content.label}."))
+
+
+def _pending(transfers: list[Transfer]) -> list[Transfer]:
+    return [each for each in transfers if not each.outcome and each.upload and each.upload.state == "pending"]
+
+
+def _batches(transfers: list[Transfer]) -> Iterator[list[Transfer]]:
+    batch: list[Transfer] = []
+    large = 0
+    for transfer in transfers:
+        batch.append(transfer)
+        large += transfer.content.size > _ONE_PART_BYTES
+        if len(batch) == _BATCH_FILES or large == _BATCH_LARGE_FILES:
+            yield batch
+            batch, large = [], 0
+    if batch:
+        yield batch
+
+
+def _attachments(outcomes: list[Attachment | HoldallError]) -> list[Attachment]:
+    stored = [outcome for outcome in outcomes if isinstance(outcome, Attachment)]
+    errors = [outcome for outcome in outcomes if isinstance(outcome, HoldallError)]
+    if not errors:
+        return stored
+    if not stored:
+        raise errors[0]
+    detail = f"{len(errors)} of {len(outcomes)} files failed. The first: {errors[0].detail}"
+    partly = PartlyUploaded(detail, code=errors[0].code)
+    partly.results = outcomes
+    raise partly from errors[0]

@@ -1,0 +1,70 @@
+"""`holdall dev`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from holdall._errors import HoldallError
+from holdall_service.protocol.names import printable
+
+if TYPE_CHECKING:
+    from holdall_infra.local import LocalStack
+
+app = typer.Typer()
+
+_DEFAULT_DATA_DIR = Path(".holdall")
+_NEXT_STEPS = """\
+  {holdall} session create demo
+  {holdall} upload demo README.md
+  {holdall} ls demo
+  {holdall} events demo --follow
+  {holdall} archive demo
+
+Ctrl-C stops the service."""
+
+
+@app.command()
+def dev(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The API's port. 0 takes a free one.")] = 8787,
+    data_dir: Annotated[Path, typer.Option(help="Where dev.json and the data go.")] = _DEFAULT_DATA_DIR,
+    no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+) -> None:
+    """Run the whole service on this machine, without AWS."""
+
+    def announce(stack: "LocalStack") -> None:
+        print(_welcome(stack.url, data_dir), flush=True)
+        if sys.stdout.isatty() and not no_open:
+            typer.launch(f"{stack.url}/docs")
+
+    try:
+        from holdall_infra.local import LocalModeError, serve
+
+        try:
+            serve(data_dir, port=port, on_ready=announce)
+        except LocalModeError as error:
+            raise HoldallError(str(error)) from error
+    except ModuleNotFoundError as error:
+        raise HoldallError(f"Local mode needs {error.name}: pip install 'holdall[local]'") from error
+
+
+def _welcome(url: str, data_dir: Path) -> str:
+    if data_dir.resolve() == _DEFAULT_DATA_DIR.resolve():
+        where = "Try this in another terminal, in this folder:"
+    else:
+        where = f"Set HOLDALL_URL and HOLDALL_TOKEN from {printable(str(data_dir / 'dev.json'))}, then try:"
+    steps = _NEXT_STEPS.format(holdall=_own_command())
+    return f"Holdall is running at {url} (API reference: {url}/docs)\n\n{where}\n\n{steps}"
+
+
+def _own_command() -> str:
+    """After `make dev` the command is in a virtual environment that is not on PATH."""
+    import shlex
+    import shutil
+
+    script = Path(sys.argv[0])
+    if script.stem != "holdall":
+        return shlex.join([sys.executable, "-m", "holdall"])
+    on_path = shutil.which("holdall")
+    return "holdall" if on_path and script.samefile(on_path) else shlex.quote(sys.argv[0])

@@ -1,0 +1,131 @@
+"""`holdall upload`, `ls`, `get`, `versions`, `cp` and `rm`."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import holdall
+from holdall._errors import HoldallError, PartlyUploaded
+from holdall.cli.connection import open_session
+from holdall.cli.output import complain, print_json, print_table, progress_bar, readable_size, readable_time
+from holdall.cli.parameters import AsJson, AttachmentId, AttachmentIds, Force, Output, SessionId, Yes, confirm
+from holdall.cli.saving import save
+
+app = typer.Typer()
+
+
+@app.command()
+def upload(
+    session_id: SessionId,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, or - for standard input.")],
+    name: Annotated[str | None, typer.Option(help="The name to store one file under.")] = None,
+    description: Annotated[str | None, typer.Option(help="A note to keep with each file.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Upload files. Run it again to resume a large one."""
+    if name and len(files) > 1:
+        raise typer.BadParameter("it names one file, but several were given.", param_hint="--name")
+    if "-" in files and not name:
+        raise typer.BadParameter("standard input needs --name, and no other file beside it.")
+    sources = [
+        holdall.File(sys.stdin.buffer if file == "-" else file, name=name, description=description)
+        for file in files
+    ]
+    label = name or (Path(files[0]).name if len(files) == 1 else f"{len(files)} files")
+    try:
+        with open_session(session_id) as session, progress_bar(label) as progress:
+            stored = session.upload_many(sources, progress=progress)
+    except PartlyUploaded as partly:
+        _print_files([each for each in partly.results if not isinstance(each, HoldallError)], as_json=as_json)
+        for file, result in zip(files, partly.results, strict=True):
+            if isinstance(result, HoldallError):
+                complain(result.detail if file in result.detail else f"{file}: {result.detail}")
+        raise typer.Exit(1) from None
+    _print_files(stored, as_json=as_json)
+
+
+@app.command()
+def ls(session_id: SessionId, as_json: AsJson = False) -> None:
+    """List a session's files."""
+    with open_session(session_id) as session:
+        listing = session.listing()
+    if as_json:
+        print_json(listing.model_dump(mode="json", exclude={"next_page"}))
+    else:
+        refs = (record.ref for record in listing.attachments.values())
+        _print_files(sorted(refs, key=lambda ref: ref.name), as_json=False)
+
+
+@app.command()
+def get(
+    session_id: SessionId,
+    attachment_id: AttachmentId,
+    output: Output = None,
+    version: Annotated[int | None, typer.Option(help="Default: the latest.")] = None,
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Download a file, checked against its hash."""
+    with open_session(session_id) as session:
+        save(partial(session.download, attachment_id, version=version), output, force=force, as_json=as_json)
+
+
+@app.command()
+def versions(session_id: SessionId, attachment_id: AttachmentId, as_json: AsJson = False) -> None:
+    """List a file's versions, oldest first."""
+    with open_session(session_id) as session:
+        history = session.versions(attachment_id)
+    if as_json:
+        print_json(history)
+    else:
+        print_table(
+            ["VERSION", "TIME", "SIZE", "SHA-256", "NAME"],
+            (
+                [
+                    each.version,
+                    readable_time(each.created_at),
+                    "deleted" if each.deleted else readable_size(each.size),
+                    each.sha256[:12],
+                    each.name,
+                ]
+                for each in history
+            ),
+        )
+
+
+@app.command()
+def cp(
+    source: Annotated[str, typer.Argument(metavar="FROM_SESSION")],
+    target: Annotated[str, typer.Argument(metavar="TO_SESSION")],
+    attachment_ids: AttachmentIds,
+    as_json: AsJson = False,
+) -> None:
+    """Copy files to another session, inside the bucket."""
+    with open_session(target) as session:
+        _print_files(session.copy_from(source, attachment_ids), as_json=as_json)
+
+
+@app.command()
+def rm(
+    session_id: SessionId, attachment_ids: AttachmentIds, yes: Yes = False, as_json: AsJson = False
+) -> None:
+    """Erase files, with every version."""
+    distinct = list(dict.fromkeys(attachment_ids))
+    with open_session(session_id) as session:
+        confirm(f"Erase {len(distinct)} file(s) from {session.id}, with every version?", yes=yes)
+        for attachment_id in distinct:
+            session.purge(attachment_id)
+    if as_json:
+        print_json({"purged": distinct})
+
+
+def _print_files(files: "Sequence[holdall.Attachment]", *, as_json: bool) -> None:
+    if as_json:
+        print_json(files)
+    else:
+        rows = ([file.attachment_id, readable_size(file.size), file.mime_type, file.name] for file in files)
+        print_table(["ID", "SIZE", "TYPE", "NAME"], rows)

@@ -1,0 +1,65 @@
+"""What commands print. Nothing that a user or the service wrote can act on the terminal."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from holdall._progress import OnProgress
+from holdall_service.protocol.names import printable
+
+
+def say(text: object) -> None:
+    print(printable(str(text)), flush=True)
+
+
+def complain(text: str) -> None:
+    print(f"holdall: {printable(text)}", file=sys.stderr)
+
+
+def print_json(value: object) -> None:
+    """One line of ASCII, in which every control character is escaped."""
+    print(json.dumps(value, default=lambda model: model.model_dump(mode="json")), flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Never cuts or wraps a value. Free text belongs in the last column, where its width cannot matter."""
+    lines = [[printable(str(cell)) for cell in row] for row in (headings, *rows) if row]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for *cells, last in lines:
+        print(*map(str.ljust, cells, widths), last, sep="  ")
+
+
+def readable_size(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB"):
+        if size < 1024:
+            return f"{size:.0f} B" if unit == "B" else f"{size:.1f} {unit}"
+        size /= 1024
+    return f"{size:.1f} TiB"
+
+
+def readable_time(epoch_seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(epoch_seconds))
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[OnProgress | None]:
+    """A bar on standard error if that is a terminal, and otherwise nothing."""
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import console, progress
+
+    with progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.DownloadColumn(binary_units=True),
+        progress.TransferSpeedColumn(),
+        progress.TimeRemainingColumn(),
+        console=console.Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(printable(label), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -1,0 +1,25 @@
+"""Arguments and options that several commands take."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id.", show_default=False)]
+AttachmentId = Annotated[str, typer.Argument(metavar="ID", help="A file's id, as `ls` shows it.")]
+AttachmentIds = Annotated[list[str], typer.Argument(metavar="ID...", help="Files' ids, as `ls` shows them.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Output = Annotated[
+    str | None,
+    typer.Option("--output", "-o", metavar="PATH", help="A file to replace, a folder, or - for stdout."),
+]
+Force = Annotated[
+    bool, typer.Option("--force", "-f", help="Overwrite a file of the same name in the folder.")
+]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a terminal.")]
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Asks a person at a terminal. A script is taken at its word."""
+    if not yes and sys.stdin.isatty():
+        typer.confirm(question, abort=True, err=True)

@@ -1,0 +1,85 @@
+"""`holdall session`."""
+
+from typing import Annotated
+
+import typer
+
+import holdall
+from holdall.cli.connection import open_session
+from holdall.cli.output import print_json, print_table, readable_size, readable_time, say
+from holdall.cli.parameters import AsJson, SessionId, Yes, confirm
+
+app = typer.Typer(help="Create, list, show, close and delete sessions.")
+
+
+@app.command()
+def create(
+    session_id: Annotated[
+        str | None, typer.Argument(metavar="[SESSION]", help="Default: a random id.")
+    ] = None,
+    limit: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=N", help="Lower a limit, such as file_bytes=1000000.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Create a session and print its id."""
+    try:
+        limits = {name: int(number) for name, number in (each.split("=") for each in limit or [])}
+    except ValueError:
+        raise typer.BadParameter("write it like file_bytes=1000000.", param_hint="--limit") from None
+    with holdall.Holdall() as client:
+        session = client.create_session(session_id, limits=limits)
+        if as_json:
+            print_json(session.info())
+        else:
+            say(session.id)
+
+
+@app.command("list")
+def list_(as_json: AsJson = False) -> None:
+    """List the sessions that the token reaches."""
+    with holdall.Holdall() as client:
+        found = list(client.sessions())
+    if as_json:
+        print_json(found)
+    else:
+        print_table(
+            ["SESSION", "STATE", "FILES", "STORED", "CREATED"],
+            (
+                [s.session_id, s.state, s.files, readable_size(s.bytes), readable_time(s.created_at)]
+                for s in found
+            ),
+        )
+
+
+@app.command()
+def show(session_id: SessionId, as_json: AsJson = False) -> None:
+    """Show a session's state, counts and limits."""
+    with open_session(session_id) as session:
+        _print_info(session.info(), as_json=as_json)
+
+
+@app.command()
+def close(session_id: SessionId, as_json: AsJson = False) -> None:
+    """Refuse new files. What is there can still be read."""
+    with open_session(session_id) as session:
+        _print_info(session.close(), as_json=as_json)
+
+
+@app.command()
+def delete(session_id: SessionId, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Erase a session and all its files."""
+    with open_session(session_id) as session:
+        confirm(f"Erase session {session.id} and all its files?", yes=yes)
+        session.delete()
+    if as_json:
+        print_json({"session_id": session_id, "state": "deleted"})
+
+
+def _print_info(info: "holdall.SessionInfo", *, as_json: bool) -> None:
+    if as_json:
+        print_json(info)
+        return
+    facts = info.model_dump(exclude={"limits"}) | {"created_at": readable_time(info.created_at)}
+    facts |= {f"limits.{name}": value for name, value in info.limits}
+    print_table([], ([name, readable_size(n) if name.endswith("bytes") else n] for name, n in facts.items()))
