@@ -28,6 +28,7 @@ class ArtifactEvent(_Numbered):
     size: int
     sha256: str
     data_uri: None = None
+    purged: bool = Field(False, description="The file has been erased, and its names and hash with it.")
     extra: dict[str, Any]
 
 

@@ -1,0 +1,37 @@
+"""Putting routes together as an application."""
+
+from collections.abc import Iterable
+
+from fastapi import APIRouter, FastAPI
+from fastapi.middleware.cors import CORSMiddleware
+
+from holdall_service import __version__
+from holdall_service.api.envelope import Envelope
+from holdall_service.api.responses import answer_errors
+from holdall_service.operations.service import Service
+
+
+def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
+    app = FastAPI(
+        title="Holdall",
+        version=__version__,
+        description="Files for hosted AI-agent products. Errors are `{detail, code}`.",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+    )
+    app.state.service = service
+    for router in routers:
+        app.include_router(router)
+    answer_errors(app)
+    app.add_middleware(Envelope)
+    # Outermost, so that preflights need no token and errors can be read by the page.
+    app.add_middleware(
+        CORSMiddleware,
+        allow_origins=service.settings.allowed_origins,
+        allow_methods=["GET", "POST", "DELETE"],
+        allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "Range"],
+        expose_headers=["Content-Disposition", "Content-Range", "Retry-After", "X-Request-Id"],
+        max_age=7200,
+    )
+    return app

@@ -1,0 +1,82 @@
+"""What every answer goes through: safety headers, the spill for large ones, the last catch and a log line."""
+
+import json
+import time
+
+from fastapi import Request, Response
+from pydantic import TypeAdapter, ValidationError
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from holdall_service.api.responses import refused, to_bucket
+from holdall_service.operations.failures import refusal_for
+from holdall_service.operations.spills import spill
+from holdall_service.telemetry import count, logger
+
+# Lambda's 6 MB counts the body as a JSON string, escapes included.
+_LAMBDA_BYTES = 5_900_000
+_SAFE_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "sandbox; default-src 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class Envelope:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+        request = Request(scope)
+        state = scope.setdefault("state", {})
+        try:
+            response = await self._whole_response(scope, receive)
+            if _too_large(response) and "session" in state:
+                url = spill(state["session"], bytes(response.body))
+                response = to_bucket(url, redirect=_may_redirect(request), status=303)
+        except Exception as error:
+            response = refused(refusal_for(error))
+        for name, value in _SAFE_HEADERS.items():
+            response.headers.setdefault(name, value)
+        if context := scope.get("aws.context"):
+            response.headers["X-Request-Id"] = context.aws_request_id
+        count("ServerErrors", response.status_code >= 500)
+        logger.info(
+            "Answered",
+            method=request.method,
+            # The pattern, since a path or a query may hold a secret.
+            route=getattr(scope.get("route"), "path", None),
+            status=response.status_code,
+            code=state.get("refusal"),
+            tenant=state.get("tenant"),
+            session_id=state["session"].head.session_id if "session" in state else None,
+            milliseconds=round((time.perf_counter() - started) * 1000, 1),
+        )
+        await response(scope, receive, send)
+
+    async def _whole_response(self, scope: Scope, receive: Receive) -> Response:
+        messages: list[Message] = []
+
+        async def collect(message: Message) -> None:
+            messages.append(message)
+
+        await self._app(scope, receive, collect)
+        start, *parts = messages
+        body = b"".join(part.get("body", b"") for part in parts)
+        return Response(body, start["status"], MutableHeaders(scope=start))
+
+
+def _too_large(response: Response) -> bool:
+    body = response.body
+    if len(body) < _LAMBDA_BYTES // 6 or response.headers.get("Content-Type") != "application/json":
+        return False
+    return len(body) > _LAMBDA_BYTES or len(json.dumps(bytes(body).decode())) > _LAMBDA_BYTES
+
+
+def _may_redirect(request: Request) -> bool:
+    try:
+        return TypeAdapter(bool).validate_python(request.query_params.get("redirect", True))
+    except ValidationError:
+        return True

@@ -1,0 +1,60 @@
+"""What routes take from a request: the service, the caller, and a session that the caller may reach.
+
+Routes and dependencies are `async def` though they block. A Lambda instance serves one request at a time, so
+FastAPI's hop to a thread would only cost time.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated
+
+from fastapi import Depends, Header, Query, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from holdall_service.operations.access import Caller, authenticate, open_session
+from holdall_service.operations.service import Service
+from holdall_service.operations.session import Session
+from holdall_service.protocol.tokens import Scope
+
+_bearer = HTTPBearer(auto_error=False, bearerFormat="JWT")
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+TheService = Annotated[Service, Depends(_service)]
+
+
+async def _caller(
+    request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Caller:
+    caller = authenticate(request.app.state.service, credentials.credentials if credentials else None)
+    request.state.tenant = caller.tenant
+    return caller
+
+
+TheCaller = Annotated[Caller, Depends(_caller)]
+
+
+def _session_for(scope: Scope) -> Callable[..., Awaitable[Session]]:
+    async def dependency(request: Request, caller: TheCaller, session_id: str) -> Session:
+        session = request.state.session = open_session(request.app.state.service, caller, session_id, scope)
+        return session
+
+    return dependency
+
+
+ToRead = Annotated[Session, Depends(_session_for(Scope.READ))]
+ToUploadTo = Annotated[Session, Depends(_session_for(Scope.UPLOAD))]
+ToAdminister = Annotated[Session, Depends(_session_for(Scope.ADMIN))]
+
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        min_length=1, max_length=255, description="Repeating a request with its key has no second effect."
+    ),
+]
+MayRedirect = Annotated[
+    bool, Query(description="If false, a redirect to the bucket is answered as 200 `{redirect_url}`.")
+]

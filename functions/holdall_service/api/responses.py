@@ -1,0 +1,67 @@
+"""Answers that are not plain JSON: redirects, and errors in their one shape."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse
+from starlette.exceptions import HTTPException
+
+from holdall_service.protocol.attachments import Redirect
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.names import printable
+
+# API Gateway cuts a request at 30 s, so a longer wait goes on in a new one.
+WAIT_SECONDS = 25
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_CODES = {404: Code.NOT_FOUND, 405: Code.METHOD_NOT_ALLOWED}
+_PROBLEMS_SHOWN = 20
+
+
+def to_bucket(url: str, *, redirect: bool, status: int = 307) -> Response:
+    return (
+        RedirectResponse(url, status) if redirect else JSONResponse(Redirect(redirect_url=url).model_dump())
+    )
+
+
+def continuation(request: Request, changes: Mapping[str, object]) -> Response:
+    """A 307 to the same route. It is relative, so it holds behind any domain or path prefix."""
+    return RedirectResponse("?" + urlencode({**request.query_params, **changes}), 307)
+
+
+def refused(refusal: Refusal) -> Response:
+    status = refusal.code.status
+    return JSONResponse(refusal.problem.model_dump(), status, _HEADERS.get(status))
+
+
+def answer_errors(app: FastAPI) -> None:
+    @app.exception_handler(Refusal)
+    async def _refusal(request: Request, refusal: Refusal) -> Response:
+        request.state.refusal = refusal.code
+        return refused(refusal)
+
+    @app.exception_handler(HTTPException)
+    async def _routing(_: Request, error: HTTPException) -> Response:
+        code = _CODES.get(error.status_code, Code.BAD_REQUEST)
+        response = refused(
+            Refusal(code, f"{printable(error.detail).rstrip('.')}. The routes are listed at /docs.")
+        )
+        response.headers.update(error.headers or {})
+        return response
+
+    @app.exception_handler(RequestValidationError)
+    async def _parameters(_: Request, error: RequestValidationError) -> Response:
+        # FastAPI's own answer repeats the input, which may be huge or not be valid JSON text.
+        detail = [
+            {
+                "loc": [printable(step[:200]) if isinstance(step, str) else step for step in each["loc"]],
+                "msg": printable(each["msg"]),
+                "type": each["type"],
+            }
+            for each in error.errors()[:_PROBLEMS_SHOWN]
+        ]
+        return JSONResponse(
+            {"detail": detail, "code": Code.INVALID_PARAMETERS}, Code.INVALID_PARAMETERS.status
+        )

@@ -1,0 +1,48 @@
+"""A session as one zip."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from holdall_service.api.requests import MayRedirect, ToRead
+from holdall_service.api.responses import WAIT_SECONDS, continuation, to_bucket
+from holdall_service.api.router import topic
+from holdall_service.operations import archives
+from holdall_service.protocol.archives import Archive
+from holdall_service.protocol.errors import Code, Refusal
+
+router = topic("Archives")
+
+# Clients follow 20 redirects at most, and the last one is to the bucket.
+_MOST_HOPS = 18
+
+
+@router.get("/sessions/{session_id}/download", status_code=307, response_class=Response)
+async def download_session(
+    request: Request,
+    session: ToRead,
+    redirect: MayRedirect = True,
+    archive_id: Annotated[str | None, Query(include_in_schema=False)] = None,
+    hop: Annotated[int, Query(ge=0, include_in_schema=False)] = 0,
+) -> Response:
+    """Redirects to itself while the zip is built, then to the zip."""
+    archive = archives.status(session, archive_id) if archive_id else archives.request(session)
+    archive = archives.wait(session, archive, seconds=WAIT_SECONDS)
+    if archive.url:
+        return to_bucket(archive.url, redirect=redirect)
+    if archive.error:
+        raise Refusal.of(archive.error)
+    if hop >= _MOST_HOPS:
+        raise Refusal(Code.BUSY, "The archive is still being built. Ask again.")
+    return continuation(request, {"archive_id": archive.archive_id, "hop": hop + 1})
+
+
+@router.post("/sessions/{session_id}/archives")
+async def request_archive(session: ToRead) -> Archive:
+    """Starts a build, joins the one under way, or answers from the cache."""
+    return archives.request(session)
+
+
+@router.get("/sessions/{session_id}/archives/{archive_id}")
+async def get_archive(session: ToRead, archive_id: str) -> Archive:
+    return archives.status(session, archive_id)

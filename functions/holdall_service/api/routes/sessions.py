@@ -1,0 +1,65 @@
+"""Sessions, tokens and the service's settings."""
+
+from typing import Annotated
+
+from fastapi import Body, Query
+
+from holdall_service import __version__
+from holdall_service.api.requests import IdempotencyKey, TheCaller, TheService, ToAdminister, ToRead
+from holdall_service.api.router import topic
+from holdall_service.operations import access, closing, erasure, sessions
+from holdall_service.protocol.names import SESSION_ID
+from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage
+from holdall_service.protocol.tokens import NewToken, Token
+
+router = topic("Sessions")
+
+
+@router.post("/sessions", status_code=201)
+async def create_session(
+    service: TheService,
+    caller: TheCaller,
+    wanted: Annotated[NewSession | None, Body()] = None,
+    idempotency_key: IdempotencyKey = None,
+) -> SessionInfo:
+    return sessions.create(service, caller, wanted or NewSession(), idempotency_key=idempotency_key)
+
+
+@router.get("/sessions")
+async def list_sessions(
+    service: TheService,
+    caller: TheCaller,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    page: Annotated[str | None, Query(pattern=f"^{SESSION_ID.pattern}$")] = None,
+) -> SessionPage:
+    return sessions.list_page(service, caller, limit=limit, page=page)
+
+
+@router.get("/sessions/{session_id}")
+async def get_session(session: ToRead) -> SessionInfo:
+    return sessions.describe(session.service, session.head)
+
+
+@router.post("/sessions/{session_id}/close")
+async def close_session(session: ToAdminister) -> SessionInfo:
+    """Refuses new files, cancels pending uploads and builds the archive. Reads and purges go on."""
+    closing.close(session)
+    return sessions.describe(session.service, session.head)
+
+
+@router.delete("/sessions/{session_id}", status_code=202)
+async def delete_session(session: ToAdminister) -> SessionInfo:
+    """The session is unknown from now on, and is erased in the background. Its id cannot be used again."""
+    erasure.delete(session)
+    return sessions.describe(session.service, session.head)
+
+
+@router.post("/tokens")
+async def create_token(service: TheService, caller: TheCaller, wanted: NewToken) -> Token:
+    """A token that reaches no further, and lasts no longer, than the caller's."""
+    return access.mint(service, caller, wanted)
+
+
+@router.get("/config")
+async def get_config(service: TheService, _: TheCaller) -> Config:
+    return Config(ws_url=service.settings.socket_url, limits=service.settings.limits, version=__version__)

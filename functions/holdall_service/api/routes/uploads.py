@@ -1,0 +1,67 @@
+"""Getting files into a session."""
+
+from fastapi import UploadFile
+
+from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadTo
+from holdall_service.api.router import topic
+from holdall_service.operations import access, uploads
+from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import FORM_UPLOAD_BYTES
+from holdall_service.protocol.tokens import Scope
+from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewCopies, Upload, Uploads
+
+router = topic("Uploads")
+
+
+@router.post("/uploads/{session_id}")
+async def upload_by_form(
+    session: ToUploadTo, file: UploadFile, idempotency_key: IdempotencyKey = None
+) -> Attachment:
+    """One file of up to 4 MiB, in one request."""
+    data = await file.read()
+    if len(data) > FORM_UPLOAD_BYTES:
+        raise Refusal(
+            Code.LIMIT_EXCEEDED,
+            f"A form upload may be {FORM_UPLOAD_BYTES} bytes (4 MiB) at most. "
+            "Send larger files through POST /api/sessions/{session_id}/uploads.",
+        )
+    # Browsers and curl write a quotation mark in a form's file name as %22.
+    name = (file.filename or "").replace("%22", '"')
+    return uploads.store(
+        session, data, name=name, mime_type=file.content_type, idempotency_key=idempotency_key
+    )
+
+
+@router.post("/sessions/{session_id}/uploads")
+async def begin_uploads(
+    session: ToUploadTo, body: BeginUploads, idempotency_key: IdempotencyKey = None
+) -> Uploads:
+    """Reserves room for the files, and says where to PUT each part."""
+    return uploads.begin(session, body.files, idempotency_key=idempotency_key)
+
+
+@router.post("/sessions/{session_id}/uploads/complete")
+async def complete_uploads(session: ToUploadTo, body: CompleteUploads) -> Uploads:
+    """Verifies what has arrived. An upload that still lacks parts stays `pending`. Safe to repeat."""
+    return uploads.complete(session, body)
+
+
+@router.get("/sessions/{session_id}/uploads/{upload_id}")
+async def get_upload(session: ToUploadTo, upload_id: str) -> Upload:
+    """The upload's state, with fresh URLs for the parts that are still missing."""
+    return uploads.status(session, upload_id)
+
+
+@router.delete("/sessions/{session_id}/uploads/{upload_id}", status_code=204)
+async def cancel_upload(session: ToUploadTo, upload_id: str) -> None:
+    uploads.cancel(session, upload_id)
+
+
+@router.post("/sessions/{session_id}/copies")
+async def copy_attachments(
+    session: ToUploadTo, caller: TheCaller, body: NewCopies, idempotency_key: IdempotencyKey = None
+) -> Uploads:
+    """Copies from another of the tenant's sessions, inside S3. A large copy is `verifying` for a while."""
+    source = access.open_session(session.service, caller, body.from_session, Scope.READ)
+    return uploads.copy(source, session, body.attachment_ids, idempotency_key=idempotency_key)

@@ -1,0 +1,147 @@
+"""The bucket. Its keys are in `stored/keys.py`."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from holdall_service.aws.clients import Clients, error_code, status_of
+from holdall_service.protocol.limits import MIB
+
+S3_CONFIG = Config(
+    signature_version="s3v4",
+    # Holdall checks its own hashes, and some S3-compatible stores refuse boto3's trailing checksums.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+_LAST_KEY = "~"
+
+
+class Missing(Exception):
+    """There is no such object or multipart upload."""
+
+
+class StoredPart(NamedTuple):
+    number: int
+    etag: str
+    size: int
+    stored_at: float = 0
+
+
+@contextmanager
+def _absence() -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if status_of(error) == 404 and error_code(error) != "NoSuchBucket":
+            raise Missing from error
+        raise
+
+
+@contextmanager
+def _unless_already_there() -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        if status_of(error) != 412:
+            raise
+
+
+class Bucket:
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients = clients
+        self.name = name
+
+    @property
+    def client(self) -> Any:
+        return self._clients.get("s3", config=S3_CONFIG)
+
+    def exists(self, key: str) -> bool:
+        try:
+            with _absence():
+                self.client.head_object(Bucket=self.name, Key=key)
+        except Missing:
+            return False
+        return True
+
+    def stream(self, key: str) -> Generator[bytes, None, None]:
+        with _absence():
+            body = self.client.get_object(Bucket=self.name, Key=key)["Body"]
+        with closing(body):
+            yield from body.iter_chunks(MIB)
+
+    def read(self, key: str) -> bytes:
+        return b"".join(self.stream(key))
+
+    def create(self, key: str, data: bytes) -> None:
+        """Stores the bytes, unless the key already has some."""
+        with _unless_already_there():
+            self.client.put_object(Bucket=self.name, Key=key, Body=data, IfNoneMatch="*")
+
+    def copy(self, source: str, key: str) -> None:
+        with _absence():
+            self.client.copy({"Bucket": self.name, "Key": source}, self.name, key)
+
+    def delete(self, key: str) -> None:
+        self.client.delete_object(Bucket=self.name, Key=key)
+
+    def delete_all(self, prefix: str, *, before: str = _LAST_KEY) -> None:
+        """Removes every object and unfinished multipart upload under the prefix."""
+        self.abort_all(prefix, before=before)
+        for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
+            if objects := [{"Key": each["Key"]} for each in page.get("Contents", []) if each["Key"] < before]:
+                answer = self.client.delete_objects(
+                    Bucket=self.name, Delete={"Objects": objects, "Quiet": True}
+                )
+                if errors := answer.get("Errors"):
+                    raise RuntimeError(f"S3 did not delete {len(errors)} objects: {errors[0].get('Code')}")
+
+    def start_multipart(self, key: str) -> str:
+        return str(self.client.create_multipart_upload(Bucket=self.name, Key=key)["UploadId"])
+
+    def put_part(self, key: str, multipart_id: str, number: int, data: bytes) -> StoredPart:
+        with _absence():
+            answer = self.client.upload_part(
+                Bucket=self.name, Key=key, UploadId=multipart_id, PartNumber=number, Body=data
+            )
+        return StoredPart(number, answer["ETag"], len(data))
+
+    def parts(self, key: str, multipart_id: str) -> list[StoredPart]:
+        pages = self.client.get_paginator("list_parts").paginate(
+            Bucket=self.name, Key=key, UploadId=multipart_id
+        )
+        with _absence():
+            return [
+                StoredPart(part["PartNumber"], part["ETag"], part["Size"], part["LastModified"].timestamp())
+                for page in pages
+                for part in page.get("Parts", [])
+            ]
+
+    def finish_multipart(self, key: str, multipart_id: str, parts: Sequence[StoredPart]) -> None:
+        """Joins the parts, unless the key already has an object."""
+        listed = [{"PartNumber": part.number, "ETag": part.etag} for part in parts]
+        with _absence(), _unless_already_there():
+            self.client.complete_multipart_upload(
+                Bucket=self.name,
+                Key=key,
+                UploadId=multipart_id,
+                MultipartUpload={"Parts": listed},
+                IfNoneMatch="*",
+            )
+
+    def abort(self, key: str, multipart_id: str) -> None:
+        try:
+            with _absence():
+                self.client.abort_multipart_upload(Bucket=self.name, Key=key, UploadId=multipart_id)
+        except Missing:
+            pass
+
+    def abort_all(self, prefix: str, *, before: str = _LAST_KEY) -> None:
+        for page in self.client.get_paginator("list_multipart_uploads").paginate(
+            Bucket=self.name, Prefix=prefix
+        ):
+            for upload in page.get("Uploads", []):
+                if upload["Key"] < before:
+                    self.abort(upload["Key"], upload["UploadId"])

@@ -1,0 +1,59 @@
+"""boto3 clients, each built on first use, and the meaning of their errors."""
+
+import threading
+from typing import Any
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import ClientError, HTTPClientError
+from botocore.exceptions import ConnectionError as NotConnected
+
+_DEFAULTS = Config(
+    retries={"mode": "standard", "total_max_attempts": 4},
+    connect_timeout=3,
+    read_timeout=20,
+    max_pool_connections=64,
+    tcp_keepalive=True,
+    # Our calls have fixed shapes, and checking a 100-item transaction costs more than sending it.
+    parameter_validation=False,
+)
+_THROTTLED = {
+    "ProvisionedThroughputExceededException",
+    "RequestLimitExceeded",
+    "SlowDown",
+    "ThrottlingException",
+    "TooManyRequestsException",
+}
+
+
+class Clients:
+    def __init__(self) -> None:
+        self.session = boto3.Session()
+        self._built: dict[tuple[str, str], Any] = {}
+        # A session is not thread-safe, though its clients are.
+        self._lock = threading.Lock()
+
+    def get(
+        self, service: str, *, role: str = "", endpoint: str | None = None, config: Config | None = None
+    ) -> Any:
+        with self._lock:
+            if (service, role) not in self._built:
+                self._built[service, role] = self.session.client(  # type: ignore[call-overload]
+                    service, endpoint_url=endpoint, config=_DEFAULTS.merge(config or Config())
+                )
+            return self._built[service, role]
+
+
+def error_code(error: ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "")
+
+
+def status_of(error: ClientError) -> int:
+    return error.response["ResponseMetadata"]["HTTPStatusCode"]
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether AWS was busy or out of reach, so that the same request may work later."""
+    if isinstance(error, ClientError):
+        return error_code(error) in _THROTTLED or status_of(error) >= 500
+    return isinstance(error, NotConnected | HTTPClientError)

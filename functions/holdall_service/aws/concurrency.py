@@ -1,0 +1,39 @@
+"""Making many AWS calls: side by side, in batches, and again after a conflict."""
+
+import contextvars
+import random
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from holdall_service.protocol.errors import Code, Refusal
+
+Input = TypeVar("Input")
+Output = TypeVar("Output")
+
+
+def in_parallel(
+    work: Callable[[Input], Output], inputs: Sequence[Input], *, workers: int = 32
+) -> list[Output]:
+    if len(inputs) <= 1:
+        return [work(each) for each in inputs]
+    with ThreadPoolExecutor(workers) as pool:
+        # The context carries the request id and the metrics.
+        futures = [pool.submit(contextvars.copy_context().run, work, each) for each in inputs]
+        return [future.result() for future in futures]
+
+
+def batches(inputs: Sequence[Input], size: int) -> list[Sequence[Input]]:
+    return [inputs[start : start + size] for start in range(0, len(inputs), size)]
+
+
+def attempts(*, seconds: float = 20) -> Iterator[int]:
+    """Yields until the caller leaves the loop, with jittered pauses. Raises `busy` when time is up."""
+    deadline = time.monotonic() + seconds
+    attempt = 0
+    while time.monotonic() < deadline:
+        yield attempt
+        time.sleep(random.uniform(0, min(1.0, 0.02 * 2**attempt)))
+        attempt += 1
+    raise Refusal(Code.BUSY, "The session is taking more writes than it can order. Try again.")

@@ -1,0 +1,57 @@
+"""Presigned URLs. Signing makes no request."""
+
+from typing import Any
+
+from botocore.config import Config
+
+from holdall_service.aws.bucket import S3_CONFIG
+from holdall_service.aws.clients import Clients
+
+LINK_SECONDS = 900
+CREATE_ONLY = {"If-None-Match": "*"}
+
+
+class Presigner:
+    def __init__(self, clients: Clients, bucket: str, *, endpoint: str | None, upload_seconds: int) -> None:
+        self._clients = clients
+        self._bucket = bucket
+        self._endpoint = endpoint
+        self._upload_seconds = upload_seconds
+
+    def put(self, key: str, size: int) -> str:
+        """Takes exactly `size` bytes, once. The sender must add the `CREATE_ONLY` header."""
+        return self._sign("put_object", key, self._upload_seconds, ContentLength=size, IfNoneMatch="*")
+
+    def put_part(self, key: str, multipart_id: str, number: int, size: int) -> str:
+        return self._sign(
+            "upload_part",
+            key,
+            self._upload_seconds,
+            UploadId=multipart_id,
+            PartNumber=number,
+            ContentLength=size,
+        )
+
+    def get(self, key: str, *, content_type: str, disposition: str) -> str:
+        # An uploader can attach unsigned headers to its object, so each one that a browser obeys is replaced.
+        return self._sign(
+            "get_object",
+            key,
+            LINK_SECONDS,
+            ResponseContentType=content_type,
+            ResponseContentDisposition=disposition,
+            ResponseContentEncoding="identity",
+            ResponseCacheControl=f"private, max-age={LINK_SECONDS}",
+        )
+
+    def _sign(self, operation: str, key: str, seconds: int, **parameters: Any) -> str:
+        # On AWS the regional virtual host, since the global one redirects for new buckets.
+        addressing = Config(s3={"addressing_style": "path" if self._endpoint else "virtual"})
+        client = self._clients.get(
+            "s3", role="signer", endpoint=self._endpoint, config=S3_CONFIG.merge(addressing)
+        )
+        return str(
+            client.generate_presigned_url(
+                operation, {"Bucket": self._bucket, "Key": key, **parameters}, seconds
+            )
+        )

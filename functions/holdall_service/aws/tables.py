@@ -1,0 +1,180 @@
+"""The two DynamoDB tables. Every read is consistent, and every put is conditional on the revision read.
+
+An item is `pk`, `sk`, `format`, `revision` and `body`, plus `due_shard` and `due_at` if the sweeper needs it.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from botocore.config import Config
+from botocore.exceptions import ClientError
+
+from holdall_service.aws.clients import Clients, error_code
+from holdall_service.aws.concurrency import attempts, batches, in_parallel
+from holdall_service.stored import keys
+from holdall_service.stored.item import FORMAT, Item
+from holdall_service.stored.keys import Key, Partition, Table
+
+TRANSACTION_ITEMS = 100
+ItemT = TypeVar("ItemT", bound=Item)
+Attributes = dict[str, Any]
+
+_CONFLICTS = {"ConditionalCheckFailedException", "TransactionConflictException"}
+_WORTH_RETRYING = {
+    "None",
+    "ConditionalCheckFailed",
+    "TransactionConflict",
+    "ThrottlingError",
+    "ProvisionedThroughputExceeded",
+}
+
+
+class Conflict(Exception):
+    """Another writer came first. Read again, and decide again."""
+
+
+class Tables:
+    def __init__(self, clients: Clients, *, catalog: str, events: str) -> None:
+        self._names: dict[Table, str] = {"catalog": catalog, "events": events}
+        self.client = clients.get("dynamodb", config=Config(read_timeout=8))
+
+    def get(self, kind: type[ItemT], key: Key) -> ItemT | None:
+        found = self.client.get_item(TableName=self._names[key.table], Key=_key(key), ConsistentRead=True)
+        return _decode(kind, key.table, found["Item"]) if "Item" in found else None
+
+    def get_many(self, kind: type[ItemT], wanted: Iterable[Key]) -> dict[Key, ItemT]:
+        """The items that exist, of keys in one table."""
+
+        def read(batch: Sequence[Key]) -> list[ItemT]:
+            table = batch[0].table
+            request = {self._names[table]: {"Keys": [_key(key) for key in batch], "ConsistentRead": True}}
+            items = []
+            for _ in attempts():
+                answer = self.client.batch_get_item(RequestItems=request)
+                items += [
+                    _decode(kind, table, found) for each in answer["Responses"].values() for found in each
+                ]
+                if not (left := answer.get("UnprocessedKeys")):
+                    break
+                request = {name: {**rest, "ConsistentRead": True} for name, rest in left.items()}
+            return items
+
+        found = in_parallel(read, batches(list(dict.fromkeys(wanted)), 100))
+        return {item.key: item for items in found for item in items}
+
+    def query(
+        self, kind: type[ItemT], partition: Partition, *, first: str = "!", last: str = "~"
+    ) -> Iterator[ItemT]:
+        """The items with sort keys from `first` to `last`, in order."""
+        for found in self._query(partition, first, last):
+            yield _decode(kind, partition.table, found)
+
+    def keys_in(self, partition: Partition, *, first: str = "!", page_size: int = 1000) -> Iterator[Key]:
+        for found in self._query(partition, first, "~", ProjectionExpression="pk, sk", Limit=page_size):
+            yield partition.key(found["sk"]["S"])
+
+    def due(self, shard: int, now: float) -> Iterator[Key]:
+        """Oldest first. The index lags, so read each item before acting on it."""
+        for page in self.client.get_paginator("query").paginate(
+            TableName=self._names["catalog"],
+            IndexName="due",
+            KeyConditionExpression="due_shard = :shard AND due_at <= :now",
+            ExpressionAttributeValues={":shard": {"S": str(shard)}, ":now": {"N": f"{now:.3f}"}},
+        ):
+            yield from (Key("catalog", found["pk"]["S"], found["sk"]["S"]) for found in page["Items"])
+
+    def write(self, puts: Sequence[Item], *, deletes: Sequence[Item] = ()) -> None:
+        """Writes all or nothing. Raises `Conflict` if any item has changed since it was read."""
+        revision = secrets.token_hex(8)
+        actions = [{"Put": self._put(item, revision)} for item in puts]
+        actions += [{"Delete": self._delete(item)} for item in deletes]
+        try:
+            if len(actions) > 1:
+                self.client.transact_write_items(TransactItems=actions)
+            elif puts:
+                self.client.put_item(**actions[0]["Put"])
+            else:
+                self.client.delete_item(**actions[0]["Delete"])
+        except ClientError as error:
+            reasons = {reason.get("Code") for reason in error.response.get("CancellationReasons", [])}
+            cancelled = error_code(error) == "TransactionCanceledException" and reasons <= _WORTH_RETRYING
+            if cancelled or error_code(error) in _CONFLICTS:
+                raise Conflict from error
+            raise
+        for item in puts:
+            item.revision = revision
+
+    def remove(self, doomed: Iterable[Key]) -> None:
+        """Deletes whatever the keys hold."""
+
+        def delete(batch: Sequence[Key]) -> None:
+            request: dict[str, list[Attributes]] = {}
+            for key in batch:
+                request.setdefault(self._names[key.table], []).append({"DeleteRequest": {"Key": _key(key)}})
+            for _ in attempts():
+                if not (
+                    request := self.client.batch_write_item(RequestItems=request).get("UnprocessedItems")
+                ):
+                    break
+
+        in_parallel(delete, batches(list(doomed), 25), workers=4)
+
+    def _query(self, partition: Partition, first: str, last: str, **options: object) -> Iterator[Attributes]:
+        for page in self.client.get_paginator("query").paginate(
+            TableName=self._names[partition.table],
+            KeyConditionExpression="pk = :pk AND sk BETWEEN :first AND :last",
+            ExpressionAttributeValues={
+                ":pk": {"S": partition.pk},
+                ":first": {"S": first},
+                ":last": {"S": last},
+            },
+            ConsistentRead=True,
+            **options,
+        ):
+            yield from page["Items"]
+
+    def _put(self, item: Item, revision: str) -> Attributes:
+        attributes = {
+            **_key(item.key),
+            "format": {"N": str(FORMAT)},
+            "revision": {"S": revision},
+            "body": {"B": item.body()},
+        }
+        if item.due_at is not None:
+            attributes |= {
+                "due_shard": {"S": keys.due_shard(item.key)},
+                "due_at": {"N": f"{item.due_at:.3f}"},
+            }
+        values = {":new": {"S": revision}} | ({":read": {"S": item.revision}} if item.revision else {})
+        unchanged = "revision = :read" if item.revision else "attribute_not_exists(pk)"
+        # boto3 repeats a call whose answer was lost, and must not take its own write for a rival's.
+        already_ours = "revision = :new"
+        return {
+            "TableName": self._names[item.key.table],
+            "Item": attributes,
+            "ConditionExpression": f"{unchanged} OR {already_ours}",
+            "ExpressionAttributeValues": values,
+        }
+
+    def _delete(self, item: Item) -> Attributes:
+        return {
+            "TableName": self._names[item.key.table],
+            "Key": _key(item.key),
+            "ConditionExpression": "revision = :read OR attribute_not_exists(pk)",
+            "ExpressionAttributeValues": {":read": {"S": item.revision}},
+        }
+
+
+def _key(key: Key) -> Attributes:
+    return {"pk": {"S": key.pk}, "sk": {"S": key.sk}}
+
+
+def _decode(kind: type[ItemT], table: Table, attributes: Attributes) -> ItemT:
+    if (stored := int(attributes["format"]["N"])) > FORMAT:
+        raise RuntimeError(f"An item has format {stored}, and this release reads up to {FORMAT}. Upgrade.")
+    item = kind.from_body(attributes["body"]["B"])
+    item.key = Key(table, attributes["pk"]["S"], attributes["sk"]["S"])
+    item.revision = attributes["revision"]["S"]
+    item.due_at = float(attributes["due_at"]["N"]) if "due_at" in attributes else None
+    return item

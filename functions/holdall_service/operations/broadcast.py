@@ -1,0 +1,138 @@
+"""Sending each connection what follows its cursor.
+
+A stream record is only a doorbell. What to send is read from the log, so records may come late, twice or out
+of order. A lease keeps two senders from interleaving on one connection.
+"""
+
+import secrets
+import threading
+import time
+from contextlib import suppress
+
+from holdall_service.aws.concurrency import attempts, in_parallel
+from holdall_service.aws.gateway import Gone
+from holdall_service.aws.tables import Conflict
+from holdall_service.operations import records
+from holdall_service.operations.access import token_expired
+from holdall_service.operations.framing import EventFrame, error_frame, event_frames, frame
+from holdall_service.operations.log import Log
+from holdall_service.operations.service import Service
+from holdall_service.protocol import frames
+from holdall_service.protocol.errors import Refusal
+from holdall_service.stored import keys
+from holdall_service.stored.item import Item
+from holdall_service.stored.sockets import Subscription
+from holdall_service.telemetry import count, logger
+
+# A turn is short, so that a long replay does not hold up the session's other connections.
+_TURN_EVENTS = 2000
+_TURN_SECONDS = 3
+_LEASE_SECONDS = 12
+# API Gateway answers 410 until `$connect` has returned, just as it does for a closed connection.
+_OPENING_SECONDS = 10
+
+
+class Outbox:
+    """The frames after each cursor, read once for all the connections that share it."""
+
+    def __init__(self, service: Service, sid: str) -> None:
+        self._log = Log(service.tables, sid)
+        self._frames: dict[int, list[EventFrame]] = {}
+        self._lock = threading.Lock()
+
+    def frames_for(self, subscription: Subscription) -> list[EventFrame]:
+        after = subscription.cursor
+        with self._lock:
+            if after not in self._frames:
+                events = (
+                    records.event(entry, session_id=subscription.session_id, sid=subscription.sid)
+                    for chunk in self._log.visible(after, after + _TURN_EVENTS)
+                    for entry in chunk.entries
+                    if entry.sequence > after
+                )
+                self._frames[after] = list(event_frames(subscription.session_id, events))
+            return self._frames[after]
+
+
+def broadcast(service: Service, sid: str) -> None:
+    outbox = Outbox(service, sid)
+    subscriptions = list(service.tables.query(Subscription, keys.subscriptions(sid)))
+    if not all(in_parallel(lambda each: serve(service, each, outbox), subscriptions)):
+        ring(service, sid)
+
+
+def ring(service: Service, sid: str) -> None:
+    """Makes the stream call the broadcaster again for this session."""
+    bell = Item(key=keys.bells(sid).key(secrets.token_hex(8)))
+    service.tables.write([bell])
+    service.tables.write([], deletes=[bell])
+
+
+def serve(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
+    """Takes one turn at the connection. False if it needs another."""
+    if subscription.expires_at <= service.now():
+        end(service, subscription.sid, subscription.connection_id, token_expired())
+        return True
+    for attempt in attempts():
+        if attempt:
+            if (current := service.tables.get(Subscription, subscription.key)) is None:
+                return True
+            subscription = current
+        if subscription.greeted and not outbox.frames_for(subscription):
+            return True
+        if subscription.leased_until <= service.now():
+            with suppress(Conflict):
+                return _take_turn(service, subscription, outbox)
+        if attempt == 4:
+            break
+    return False
+
+
+def end(service: Service, sid: str, connection_id: str, reason: Refusal) -> None:
+    with suppress(Gone):
+        service.gateway.send(connection_id, error_frame(reason))
+    service.gateway.close(connection_id)
+    forget(service, sid, connection_id)
+
+
+def forget(service: Service, sid: str, connection_id: str) -> None:
+    service.tables.remove([keys.subscriptions(sid).key(connection_id), keys.grant(connection_id)])
+
+
+def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
+    waiting, started_at = outbox.frames_for(subscription), subscription.cursor
+    subscription.leased_until = service.now() + _LEASE_SECONDS
+    service.tables.write([subscription])
+    try:
+        _send(service, subscription, waiting)
+    except Gone:
+        if subscription.greeted or service.now() - subscription.connected_at > _OPENING_SECONDS:
+            count("DeadSockets")
+            forget(service, subscription.sid, subscription.connection_id)
+            return True
+        time.sleep(0.05)
+    except Exception:
+        logger.exception("Could not post to a connection", connection_id=subscription.connection_id)
+        time.sleep(0.2)
+    subscription.leased_until = 0
+    service.tables.write([subscription])
+    sent_all = subscription.greeted and (not waiting or subscription.cursor == waiting[-1].next_cursor)
+    return sent_all and subscription.cursor - started_at < _TURN_EVENTS
+
+
+def _send(service: Service, subscription: Subscription, waiting: list[EventFrame]) -> None:
+    deadline = time.monotonic() + _TURN_SECONDS
+    if not subscription.greeted:
+        greeting = {
+            "session_id": subscription.session_id,
+            "status": "connected",
+            "cursor": subscription.cursor,
+        }
+        service.gateway.send(subscription.connection_id, frame(frames.CONNECTION, greeting))
+        subscription.greeted = True
+    for each in waiting:
+        if time.monotonic() > deadline:
+            return
+        service.gateway.send(subscription.connection_id, each.data)
+        subscription.cursor = each.next_cursor
+        count("FramesSent")

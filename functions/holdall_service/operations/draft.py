@@ -1,0 +1,86 @@
+"""A commit being drawn up: the next head, new log entries, and other items to write with them."""
+
+from collections.abc import Iterable
+from typing import TypedDict
+
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import Limits
+from holdall_service.stored import keys
+from holdall_service.stored.entries import Entry, FileEntry
+from holdall_service.stored.head import Head
+from holdall_service.stored.item import Item
+from holdall_service.stored.pages import Page
+from holdall_service.stored.work import Job, JobKind
+
+# How long a job may wait for its worker before the sweeper starts another.
+START_SECONDS = 60
+
+
+class Owner(TypedDict):
+    tenant: str
+    session_id: str
+    sid: str
+
+
+class Draft:
+    def __init__(self, head: Head, limits: Limits, now: float) -> None:
+        self.head = head.model_copy()
+        self.limits = limits
+        self.now = now
+        self.entries: list[Entry] = []
+        self.items: dict[keys.Key, Item] = {}
+        self.removed: list[Item] = []
+        self.pages: dict[int, Page] = {}
+        self.jobs_to_start: list[Job] = []
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(tenant=self.head.tenant, session_id=self.head.session_id, sid=self.head.sid)
+
+    def append(self, entry: Entry) -> None:
+        self.head.sequence += 1
+        entry.sequence, entry.at = self.head.sequence, self.now
+        if isinstance(entry, FileEntry):
+            self.head.files_sequence = entry.sequence
+        self.entries.append(entry)
+
+    def put(self, *items: Item) -> None:
+        self.items |= {item.key: item for item in items}
+
+    def add_job(self, kind: JobKind, subject: str = "") -> Job:
+        """A job that the caller runs itself. If the caller dies, the sweeper gives it to a worker."""
+        key = keys.owned(self.head.sid, keys.JOB, f"{kind}#{subject}#{self.head.revision}")
+        job = Job(key=key, **self.owner, kind=kind, subject=subject, due_at=self.now + START_SECONDS)
+        self.put(job)
+        return job
+
+    def start_job(self, kind: JobKind, subject: str = "") -> None:
+        """A job that a worker starts as soon as this commit is in."""
+        self.jobs_to_start.append(self.add_job(kind, subject))
+
+    def require_open(self) -> None:
+        if self.head.state != "open":
+            raise session_closed()
+
+    def require_room(self, sizes: Iterable[int]) -> None:
+        """Refuses new files of these sizes if they would take the session past a limit."""
+        sizes = list(sizes)
+        head, limits = self.head, self.limits
+        if (held := head.versions + head.pending_uploads) + len(sizes) > limits.session_files:
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"The session holds {held} files, with history and pending uploads, and {len(sizes)} more "
+                f"would pass its limit of {limits.session_files} (session_files).",
+            )
+        if (held := head.stored_bytes + head.pending_bytes) + sum(sizes) > limits.session_bytes and any(
+            sizes
+        ):
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"The session holds {held} bytes, with history and pending uploads, and {sum(sizes)} more "
+                f"would pass its limit of {limits.session_bytes} (session_bytes).",
+            )
+
+
+def session_closed() -> Refusal:
+    return Refusal(Code.SESSION_CLOSED, "The session is closed and takes nothing new. Make another session.")

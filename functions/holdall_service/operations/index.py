@@ -1,0 +1,107 @@
+"""Finding the latest entry for an id or a hash, at a cost that does not grow with the session.
+
+The index's pages cover the log up to the head's `indexed`. The entries after that, the tail, are read whole.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from holdall_service.aws.tables import Tables
+from holdall_service.operations.log import Log
+from holdall_service.stored.chunks import Chunk
+from holdall_service.stored.entries import FileEntry
+from holdall_service.stored.head import Head
+from holdall_service.stored.pages import PAGES, Page, fingerprint, page_key
+
+Slots = Mapping[int, int]
+
+
+class Index:
+    """Keeps what it reads, so use it for one operation and tell it when the head moves."""
+
+    def __init__(self, tables: Tables, log: Log, head: Head) -> None:
+        self._tables = tables
+        self._log = log
+        self._head = head
+        self._pages: dict[int, Page] = {}
+        self._chunks: dict[int, Chunk] = {}
+        self._tail: dict[str, int] = {}
+        self._tail_end = head.indexed
+
+    def after_their_commit(self, head: Head) -> None:
+        self._pages.clear()
+        if head.rewrites != self._head.rewrites:
+            self._chunks.clear()
+        if head.rewrites != self._head.rewrites or head.indexed >= self._tail_end:
+            self._tail, self._tail_end = {}, head.indexed
+        self._head = head
+
+    def after_our_commit(self, head: Head, chunks: Iterable[Chunk], pages: Mapping[int, Page]) -> None:
+        kept = self._pages | dict(pages)
+        tail_was_read = self._tail_end == self._head.sequence
+        self.after_their_commit(head)
+        self._pages = kept
+        if tail_was_read and self._tail_end < head.sequence:
+            self._extend_tail(chunks)
+
+    def find(self, index_keys: Iterable[str]) -> dict[str, FileEntry]:
+        tail = self._read_tail()
+        wanted = set(index_keys)
+        places = {key: tail[key] for key in wanted if key in tail}
+        prints = {key: fingerprint(self._head.salt, key) for key in wanted - places.keys()}
+        self.load({each % PAGES for each in prints.values()})
+        for key, each in prints.items():
+            if place := self._pages[each % PAGES].slots.get(each):
+                places[key] = place
+        for chunk in self._log.chunks_at(set(places.values()) - self._chunks.keys()):
+            self._chunks[chunk.last_sequence] = chunk
+        found = {key: self._chunks[place].by_index_key.get(key) for key, place in places.items()}
+        return {key: entry for key, entry in found.items() if isinstance(entry, FileEntry)}
+
+    def unindexed(self, new_chunks: Iterable[Chunk] = ()) -> dict[int, Slots]:
+        """The slots that the pages lack, by page number."""
+        new = {key: chunk.last_sequence for chunk in new_chunks for key in chunk.by_index_key}
+        return self.by_page(self._read_tail() | new)
+
+    def by_page(self, places: Mapping[str, int]) -> dict[int, Slots]:
+        slots: dict[int, dict[int, int]] = {}
+        for key, place in places.items():
+            each = fingerprint(self._head.salt, key)
+            slots.setdefault(each % PAGES, {})[each] = place
+        return dict(slots)
+
+    def advanced(self, slots: Mapping[int, Slots]) -> dict[int, Page]:
+        """The pages with these slots, except where they already point further on."""
+        self.load(slots.keys())
+        later = {
+            number: {
+                each: place for each, place in new.items() if place > self._pages[number].slots.get(each, 0)
+            }
+            for number, new in slots.items()
+        }
+        return self.overwritten({number: new for number, new in later.items() if new})
+
+    def overwritten(self, slots: Mapping[int, Slots]) -> dict[int, Page]:
+        """The pages with exactly these slots. A place of 0 removes one."""
+        self.load(slots.keys())
+        pages = {}
+        for number, new in slots.items():
+            merged = self._pages[number].slots | dict(new)
+            if 0 in new.values():
+                merged = {each: place for each, place in merged.items() if place}
+            pages[number] = self._pages[number].model_copy(update={"slots": merged})
+        return pages
+
+    def load(self, numbers: Collection[int]) -> None:
+        wanted = {page_key(self._head.sid, number): number for number in numbers if number not in self._pages}
+        found = self._tables.get_many(Page, wanted)
+        self._pages |= {number: found.get(key) or Page(key=key) for key, number in wanted.items()}
+
+    def _read_tail(self) -> dict[str, int]:
+        self._extend_tail(self._log.chunks(self._tail_end, self._head.sequence))
+        return self._tail
+
+    def _extend_tail(self, chunks: Iterable[Chunk]) -> None:
+        for chunk in chunks:
+            self._tail_end = chunk.last_sequence
+            self._chunks[self._tail_end] = chunk
+            self._tail |= dict.fromkeys(chunk.by_index_key, self._tail_end)

@@ -1,0 +1,77 @@
+"""How log entries look to callers: as records, attachments and events."""
+
+from typing import Any
+
+from holdall_service.content.media_types import kind_of
+from holdall_service.protocol.attachments import Attachment, Record, Ref
+from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Event, SessionEvent
+from holdall_service.protocol.names import WORKSPACE_FOLDER
+from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, SessionEntry
+
+
+def local_path(entry: FileEntry) -> str:
+    return f"{WORKSPACE_FOLDER}/{entry.relative_path}" if entry.blob else ""
+
+
+def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
+    """The caller's own fields, under ours so that it cannot forge where a file came from."""
+    if not entry.blob:
+        return {}
+    return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
+
+
+def attachment(entry: FileEntry) -> Attachment:
+    return Attachment(
+        attachment_id=entry.attachment_id,
+        name=entry.name,
+        mime_type=entry.mime_type,
+        size=entry.content.size,
+        sha256=entry.content.sha256,
+    )
+
+
+def ref(entry: FileEntry) -> Ref:
+    return Ref(**vars(attachment(entry)), local_path=local_path(entry), version=entry.version)
+
+
+def record(entry: FileEntry, session_id: str) -> Record:
+    return Record(
+        ref=ref(entry),
+        kind=kind_of(entry.mime_type),
+        description=entry.description,
+        extra=extra_of(entry, session_id),
+    )
+
+
+def event(entry: Entry, *, session_id: str, sid: str) -> Event:
+    numbered: dict[str, Any] = {
+        "event_id": f"{sid[:24]}{entry.sequence:08x}",
+        "sequence": entry.sequence,
+        "created_at": entry.at,
+    }
+    match entry:
+        case FileEntry(blob=blob):
+            return ArtifactEvent(
+                **numbered,
+                change_type=entry.change,
+                node_id=None,
+                attachment_id=entry.attachment_id,
+                version=entry.version,
+                file_name=entry.name,
+                relative_path=entry.relative_path,
+                workspace_path=local_path(entry),
+                mime_type=entry.mime_type,
+                size=blob.size if blob else 0,
+                sha256=blob.sha256 if blob else "",
+                purged=blob is None,
+                extra=extra_of(entry, session_id),
+            )
+        case ArchiveEntry():
+            return ArchiveEvent(
+                **numbered,
+                archive_id=entry.archive_id,
+                state=entry.state,
+                archive_sequence=entry.archive_sequence,
+            )
+        case SessionEntry():
+            return SessionEvent(**numbered, state=entry.state)

@@ -1,0 +1,46 @@
+"""What every operation works with: the settings, the AWS resources and the clock."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from holdall_service.aws.bucket import Bucket
+from holdall_service.aws.clients import Clients
+from holdall_service.aws.gateway import Gateway
+from holdall_service.aws.presigner import Presigner
+from holdall_service.aws.signing_secret import SigningSecret
+from holdall_service.aws.tables import Tables
+from holdall_service.aws.workers import Workers
+from holdall_service.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Service:
+    settings: Settings
+    tables: Tables
+    bucket: Bucket
+    presigner: Presigner
+    gateway: Gateway
+    workers: Workers
+    secret: SigningSecret
+    now: Callable[[], float] = time.time
+
+
+def connect(settings: Settings, clients: Clients | None = None) -> Service:
+    clients = clients or Clients()
+    return Service(
+        settings=settings,
+        tables=Tables(clients, catalog=settings.catalog_table, events=settings.events_table),
+        bucket=Bucket(clients, settings.bucket),
+        presigner=Presigner(
+            clients,
+            settings.bucket,
+            endpoint=settings.presign_endpoint,
+            upload_seconds=settings.upload_url_seconds,
+        ),
+        gateway=Gateway(clients, settings.socket_endpoint),
+        workers=Workers(
+            clients, function=settings.worker_function, failure_queue_url=settings.failure_queue_url
+        ),
+        secret=SigningSecret(clients, settings.secret_id),
+    )

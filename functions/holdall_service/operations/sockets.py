@@ -1,0 +1,123 @@
+"""A WebSocket's life: connecting, the frames that it sends, and leaving."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from holdall_service.aws.concurrency import attempts
+from holdall_service.aws.gateway import Gone
+from holdall_service.aws.tables import Conflict
+from holdall_service.operations import broadcast
+from holdall_service.operations.access import Caller, authenticate, open_session, token_expired
+from holdall_service.operations.framing import error_frame, frame
+from holdall_service.operations.polling import check_cursor
+from holdall_service.operations.service import Service
+from holdall_service.protocol import frames
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.tokens import Scope
+from holdall_service.stored import keys
+from holdall_service.stored.sockets import SocketGrant, Subscription
+
+# API Gateway ends every connection after two hours, and may not say so.
+_LONGEST_SECONDS = 2 * 3600 + 60
+
+
+class Incoming(NamedTuple):
+    scope: Scope
+    answer: Callable[[Service, SocketGrant, dict[str, Any]], bytes]
+
+
+def _pong(service: Service, _grant: SocketGrant, _data: dict[str, Any]) -> bytes:
+    return frame(frames.PONG, {"timestamp": service.now()})
+
+
+INCOMING = {frames.PING: Incoming(Scope.READ, _pong)}
+
+
+def connect(
+    service: Service, connection_id: str, *, token: str | None, session_id: str, after: str | None
+) -> None:
+    """Records the cursor. Nothing can be posted yet, so the record's own stream event brings the greeting."""
+    caller = authenticate(service, token)
+    session = open_session(service, caller, session_id, Scope.READ)
+    head, now = session.head, service.now()
+    if after is not None and not (after.isascii() and after.isdigit() and len(after) < 20):
+        raise Refusal(Code.BAD_REQUEST, "'after' must be a whole number, 0 or more.")
+    cursor = head.sequence if after is None else int(after)
+    check_cursor(session, cursor)
+    both: dict[str, Any] = {
+        "session_id": session_id,
+        "sid": head.sid,
+        "connection_id": connection_id,
+        "expires_at": min(caller.exp, now + _LONGEST_SECONDS),
+    }
+    grant = SocketGrant(
+        key=keys.grant(connection_id),
+        due_at=both["expires_at"],
+        tenant=head.tenant,
+        scope=caller.scope,
+        **both,
+    )
+    subscription = Subscription(
+        key=keys.subscriptions(head.sid).key(connection_id), connected_at=now, cursor=cursor, **both
+    )
+    # Connection ids are unique, so a conflict is this same event delivered twice.
+    with suppress(Conflict):
+        service.tables.write([grant, subscription])
+
+
+def disconnect(service: Service, connection_id: str) -> None:
+    if grant := service.tables.get(SocketGrant, keys.grant(connection_id)):
+        broadcast.forget(service, grant.sid, connection_id)
+
+
+def receive(service: Service, connection_id: str, text: str) -> None:
+    grant = service.tables.get(SocketGrant, keys.grant(connection_id))
+    if grant is None:
+        service.gateway.close(connection_id)
+    elif grant.expires_at <= service.now():
+        expire(service, grant)
+    else:
+        _greet_first(service, grant)
+        try:
+            answer = _answer(service, grant, text)
+        except Refusal as refusal:
+            answer = error_frame(refusal)
+        with suppress(Gone):
+            service.gateway.send(connection_id, answer)
+
+
+def expire(service: Service, grant: SocketGrant) -> None:
+    broadcast.end(service, grant.sid, grant.connection_id, token_expired())
+
+
+def _greet_first(service: Service, grant: SocketGrant) -> None:
+    """Also sends what the stream has not brought yet, so a client's heartbeat mends a lost doorbell."""
+    for _ in attempts(seconds=15):
+        subscription = service.tables.get(
+            Subscription, keys.subscriptions(grant.sid).key(grant.connection_id)
+        )
+        if subscription is None:
+            return
+        was_greeted = subscription.greeted
+        if broadcast.serve(service, subscription, broadcast.Outbox(service, grant.sid)):
+            return
+        if was_greeted:
+            broadcast.ring(service, grant.sid)
+            return
+
+
+def _answer(service: Service, grant: SocketGrant, text: str) -> bytes:
+    try:
+        received = frames.Frame.model_validate_json(text)
+    except ValidationError:
+        raise Refusal(Code.BAD_REQUEST, 'A frame is JSON of the form {"type": "…", "data": {…}}.') from None
+    if (incoming := INCOMING.get(received.type)) is None:
+        raise Refusal(
+            Code.BAD_REQUEST,
+            f"Unknown frame type {received.type[:64]!r}. Send one of: {', '.join(INCOMING)}.",
+        )
+    Caller(tenant=grant.tenant, scope=grant.scope, exp=grant.expires_at).require(incoming.scope)
+    return incoming.answer(service, grant, received.data or {})

@@ -1,0 +1,83 @@
+"""The sweeper: whatever is due, and that nobody else came back for."""
+
+import itertools
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from holdall_service.aws.bucket import Missing
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.tables import Conflict
+from holdall_service.operations import archives, ingest, jobs, settlement, sockets
+from holdall_service.operations.service import Service
+from holdall_service.operations.session import Session
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.stored import keys
+from holdall_service.stored.item import Item
+from holdall_service.stored.sockets import SocketGrant
+from holdall_service.stored.work import ArchiveItem, Job, UploadItem
+from holdall_service.telemetry import count, logger
+
+ABANDONED_SECONDS = 24 * 3600
+
+
+def sweep(service: Service, *, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+
+    def sweep_shard(shard: int) -> None:
+        due = service.tables.due(shard, service.now())
+        while time.monotonic() < deadline and (batch := list(itertools.islice(due, 32))):
+            in_parallel(partial(_visit, service), batch, workers=8)
+
+    in_parallel(sweep_shard, range(keys.DUE_SHARDS))
+
+
+def _visit(service: Service, key: keys.Key) -> None:
+    model, visit = _VISITS[key.kind]
+    try:
+        item = service.tables.get(model, key)
+        if item and item.due_at is not None and item.due_at <= service.now():
+            count("Swept")
+            with suppress(Conflict):
+                visit(service, item)
+    except Exception as error:
+        # A deleted session's items are its erase job's to remove.
+        if not (isinstance(error, Refusal) and error.code == Code.SESSION_NOT_FOUND):
+            logger.exception("Could not sweep an item", kind=key.kind)
+            count("SweepFailures")
+
+
+def _revisit_upload(service: Service, upload: UploadItem) -> None:
+    if upload.settled:
+        if settlement.is_unwanted(upload):
+            settlement.discard(service, upload)
+        upload.due_at = None
+        service.tables.write([upload])
+        return
+    session = Session.of(service, upload)
+    [upload] = ingest.advance(session, [upload])
+    if upload.state != "pending":
+        return
+    if upload.multipart_id:
+        with suppress(Missing):
+            upload.active_at = max(
+                [upload.active_at, *(p.stored_at for p in ingest.arrived_parts(service, upload))]
+            )
+    idle = service.now() - upload.active_at
+    if idle >= ABANDONED_SECONDS:
+        expired = Refusal(Code.UPLOAD_EXPIRED, "No bytes arrived for 24 hours. Upload the file again.")
+        settlement.settle(session, {upload.upload_id: expired})
+    else:
+        # The longer it has been quiet, the less likely it is to finish soon.
+        upload.due_at = service.now() + min(max(60, idle), 3600, ABANDONED_SECONDS - idle)
+        service.tables.write([upload])
+
+
+_VISITS: dict[str, tuple[type[Item], Callable[[Service, Any], None]]] = {
+    keys.UPLOAD: (UploadItem, _revisit_upload),
+    keys.JOB: (Job, jobs.start),
+    keys.ARCHIVE: (ArchiveItem, archives.drop),
+    keys.GRANT: (SocketGrant, sockets.expire),
+}

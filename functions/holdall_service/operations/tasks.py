@@ -1,0 +1,18 @@
+"""What each kind of job does."""
+
+from holdall_service.operations import archives, closing, erasure, ingest, jobs, purge
+from holdall_service.operations.service import Service
+from holdall_service.stored.keys import Key
+from holdall_service.stored.work import JobKind
+
+TASKS: dict[JobKind, jobs.Task] = {
+    "verify": ingest.VERIFY,
+    "archive": archives.BUILD,
+    "close": closing.FINISH_CLOSING,
+    "scrub": purge.SCRUB,
+    "erase": erasure.ERASE,
+}
+
+
+def run_job(service: Service, key: Key) -> None:
+    jobs.run(service, key, lambda job: TASKS[job.kind])

@@ -1,0 +1,155 @@
+"""What a client does with uploads: begin, resume, complete, cancel, send by form, or copy."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import partial
+
+from holdall_service.aws.bucket import Missing
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.presigner import CREATE_ONLY
+from holdall_service.aws.tables import Conflict
+from holdall_service.operations import files, ingest, records, settlement
+from holdall_service.operations.admission import Wanted, admit
+from holdall_service.operations.service import Service
+from holdall_service.operations.session import Session
+from holdall_service.operations.settlement import PART_BYTES
+from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.names import safe_name
+from holdall_service.protocol.uploads import CompleteUploads, NewFile, Part, Upload, Uploads
+from holdall_service.stored.entries import id_key
+from holdall_service.stored.work import UploadItem
+
+
+def begin(session: Session, new_files: Sequence[NewFile], *, idempotency_key: str | None) -> Uploads:
+    return _describe(
+        session, admit(session, [Wanted(file) for file in new_files], idempotency_key=idempotency_key)
+    )
+
+
+def status(session: Session, upload_id: str) -> Upload:
+    return _describe(session, _require(session, [upload_id])).uploads[0]
+
+
+def complete(session: Session, request: CompleteUploads) -> Uploads:
+    return _describe(
+        session, ingest.advance(session, _require(session, request.upload_ids), hashes=request.sha256)
+    )
+
+
+def cancel(session: Session, upload_id: str) -> None:
+    _require(session, [upload_id])
+    cancelled = Refusal(Code.UPLOAD_CANCELLED, "The upload was cancelled.")
+    if settlement.settle(session, {upload_id: cancelled})[upload_id].state == "ready":
+        raise Refusal(Code.UPLOAD_FINISHED, "The upload has finished. Delete its attachment instead.")
+
+
+def store(
+    session: Session, data: bytes, *, name: str, mime_type: str | None, idempotency_key: str | None
+) -> Attachment:
+    """An upload whose bytes came with the request."""
+    sha256 = hashlib.sha256(data).hexdigest()
+    file = NewFile(
+        name=safe_name(name), size=len(data), mime_type=mime_type and mime_type[:255], sha256=sha256
+    )
+    [upload] = admit(session, [Wanted(file)], idempotency_key=idempotency_key)
+    if not upload.settled:
+        session.service.bucket.create(upload.object_key, data)
+        [upload] = ingest.advance(session, [upload])
+    [answer] = _describe(session, [upload]).uploads
+    if answer.error:
+        raise Refusal.of(answer.error)
+    assert answer.attachment
+    return answer.attachment
+
+
+def copy(
+    source: Session, target: Session, attachment_ids: Sequence[str], *, idempotency_key: str | None
+) -> Uploads:
+    wanted = [
+        Wanted(
+            NewFile(
+                name=entry.name,
+                size=entry.content.size,
+                mime_type=entry.mime_type,
+                sha256=entry.content.sha256,
+                description=entry.description,
+                extra=entry.extra,
+            ),
+            (source.head.sid, entry.content),
+        )
+        for entry in files.require_listed(source, attachment_ids)
+    ]
+    return _describe(target, ingest.advance(target, admit(target, wanted, idempotency_key=idempotency_key)))
+
+
+def _require(session: Session, upload_ids: Sequence[str]) -> list[UploadItem]:
+    found = settlement.load(session, filter(files.is_id, upload_ids))
+    for upload_id in upload_ids:
+        if upload_id not in found:
+            raise Refusal(Code.UPLOAD_NOT_FOUND, f"This session has no upload {upload_id[:64]!r}.")
+    return [found[upload_id] for upload_id in upload_ids]
+
+
+def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
+    session.index_the_tail()
+    ready = {id_key(upload.upload_id) for upload in uploads if upload.state == "ready"}
+    entries = session.index.find(ready)
+    if len(entries) < len(ready):
+        # Someone else settled one of them after our head was read.
+        session.refresh()
+        entries = session.index.find(ready)
+    in_parts = {
+        each.upload_id: each for each in uploads if each.state == "pending" and each.size > PART_BYTES
+    }
+    missing = dict(
+        zip(
+            in_parts,
+            in_parallel(partial(_missing_parts, session.service), list(in_parts.values())),
+            strict=True,
+        )
+    )
+
+    def describe(upload: UploadItem) -> Upload:
+        answer = Upload(upload_id=upload.upload_id, state=upload.state, error=upload.error)
+        if upload.upload_id in missing:
+            answer.parts = missing[upload.upload_id]
+        elif upload.state == "pending":
+            url = session.service.presigner.put(upload.object_key, upload.size)
+            answer.parts = [Part(number=1, offset=0, size=upload.size, url=url, headers=CREATE_ONLY)]
+        elif upload.state == "ready" and (entry := entries[id_key(upload.upload_id)]).listed:
+            answer.attachment = records.attachment(entry)
+        elif upload.state == "ready":
+            answer.state, answer.error = "failed", files.no_such_attachment(upload.upload_id).problem
+        return answer
+
+    return Uploads(uploads=[describe(upload) for upload in uploads])
+
+
+def _missing_parts(service: Service, upload: UploadItem) -> list[Part]:
+    sizes = ingest.part_sizes(upload.size)
+    if upload.multipart_id is None:
+        upload.multipart_id = multipart_id = service.bucket.start_multipart(upload.object_key)
+        try:
+            service.tables.write([upload])
+        except Conflict:
+            service.bucket.abort(upload.object_key, multipart_id)
+            current = service.tables.get(UploadItem, upload.key)
+            return _missing_parts(service, current) if current and current.state == "pending" else []
+    else:
+        multipart_id = upload.multipart_id
+        try:
+            for part in ingest.arrived_parts(service, upload):
+                del sizes[part.number]
+        except Missing:
+            return []
+    return [
+        Part(
+            number=number,
+            offset=(number - 1) * PART_BYTES,
+            size=size,
+            url=service.presigner.put_part(upload.object_key, multipart_id, number, size),
+            headers={},
+        )
+        for number, size in sizes.items()
+    ]

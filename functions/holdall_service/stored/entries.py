@@ -1,0 +1,94 @@
+"""The entries of a session's log. An entry holds all that is known of its change."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from holdall_service.protocol.events import ChangeType
+from holdall_service.protocol.names import upload_path
+from holdall_service.protocol.sessions import SessionState
+
+
+@dataclass(slots=True, frozen=True, kw_only=True)
+class Blob:
+    """Bytes that the service has read, and where they lie."""
+
+    sha256: str
+    size: int
+    crc32: int
+    sniffed: str
+    object_id: str
+
+
+@dataclass(slots=True, kw_only=True)
+class _Numbered:
+    sequence: int = 0
+    at: float = 0
+
+    def index_keys(self) -> list[str]:
+        return []
+
+
+@dataclass(slots=True, kw_only=True)
+class FileEntry(_Numbered):
+    type: Literal["file"] = "file"
+    change: ChangeType
+    attachment_id: str
+    version: int = 1
+    first_version: int = 1
+    """The versions before this one have been purged."""
+    name: str
+    mime_type: str
+    blob: Blob | None
+    """None once purged."""
+    description: str | None = None
+    extra: dict[str, Any] | None = None
+
+    @property
+    def relative_path(self) -> str:
+        return upload_path(self.attachment_id, self.name) if self.blob else ""
+
+    @property
+    def content(self) -> Blob:
+        assert self.blob, "a purged entry has no content"
+        return self.blob
+
+    @property
+    def listed(self) -> bool:
+        return self.blob is not None and self.change != "deleted"
+
+    def scrubbed(self) -> "FileEntry":
+        """The same event with nothing that tells what the file was."""
+        return replace(self, name="", mime_type="", blob=None, description=None, extra=None)
+
+    def index_keys(self) -> list[str]:
+        keys = [id_key(self.attachment_id)]
+        if self.blob:
+            keys.append(hash_key(self.blob.sha256))
+        return keys
+
+
+@dataclass(slots=True, kw_only=True)
+class ArchiveEntry(_Numbered):
+    type: Literal["archive"] = "archive"
+    archive_id: str
+    state: Literal["ready", "failed"]
+    archive_sequence: int
+
+
+@dataclass(slots=True, kw_only=True)
+class SessionEntry(_Numbered):
+    type: Literal["session"] = "session"
+    state: SessionState
+
+
+Entry = Annotated[FileEntry | ArchiveEntry | SessionEntry, Field(discriminator="type")]
+
+
+def id_key(attachment_id: str) -> str:
+    return f"id:{attachment_id}"
+
+
+def hash_key(sha256: str) -> str:
+    return f"hash:{sha256}"

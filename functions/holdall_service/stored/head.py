@@ -1,0 +1,36 @@
+"""A session's head: its state, its counts, and its lock."""
+
+import hashlib
+
+from holdall_service.protocol.limits import LoweredLimits
+from holdall_service.protocol.sessions import SessionState
+from holdall_service.stored.item import SessionItem
+
+
+class Head(SessionItem):
+    """Outlives its session as a tombstone, so that the id is never used again."""
+
+    salt: str
+    request: str | None = None
+    """A digest of the request that made it, if that had an Idempotency-Key."""
+    state: SessionState = "open"
+    created_at: float
+    limits: LoweredLimits = LoweredLimits()
+
+    sequence: int = 0
+    files_sequence: int = 0
+    """The last event that changed a file."""
+    indexed: int = 0
+    """The index covers the log up to here."""
+    rewrites: int = 0
+    """How often purges have rewritten the log."""
+
+    files: int = 0
+    versions: int = 0
+    stored_bytes: int = 0
+    pending_uploads: int = 0
+    pending_bytes: int = 0
+
+    def derive(self, *parts: str) -> str:
+        """An id that is the same for the same parts, and says nothing about them."""
+        return hashlib.blake2s("\0".join(parts).encode(), key=self.salt.encode(), digest_size=16).hexdigest()

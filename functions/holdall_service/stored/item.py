@@ -1,0 +1,34 @@
+"""What every table item has in common."""
+
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from holdall_service.stored.keys import Key
+
+FORMAT = 1
+
+
+class Item(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    key: Key = Field(Key("catalog", "", ""), exclude=True)
+    revision: str | None = Field(None, exclude=True)
+    """As last read or written. A write fails if the stored one differs; None means "not stored"."""
+    due_at: float | None = Field(None, exclude=True)
+    """When the sweeper must look at this item."""
+
+    def body(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def from_body(cls, body: bytes) -> Self:
+        return cls.model_validate_json(body)
+
+
+class SessionItem(Item):
+    """An item that leads back to its session's head."""
+
+    tenant: str
+    session_id: str
+    sid: str
