@@ -80,6 +80,7 @@ def _print_info(info: "holdall.SessionInfo", *, as_json: bool) -> None:
     if as_json:
         print_json(info)
         return
-    facts = info.model_dump(exclude={"limits"}) | {"created_at": readable_time(info.created_at)}
+    facts = info.model_dump(exclude={"limits"})
+    facts["created_at"] = readable_time(info.created_at)
     facts |= {f"limits.{name}": value for name, value in info.limits}
     print_table([], ([name, readable_size(n) if name.endswith("bytes") else n] for name, n in facts.items()))
