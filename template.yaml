@@ -381,7 +381,7 @@ Resources:
                 Action: [secretsmanager:GetSecretValue]
                 Resource: !Ref SigningSecret
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
                 Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
@@ -393,10 +393,10 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
               - Effect: Allow
-                Action: [s3:GetObject]
+                Action: [s3:GetObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/archives/*
               - Effect: Allow
-                Action: [s3:GetObject, s3:PutObject]
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [lambda:InvokeFunction]
@@ -462,10 +462,10 @@ Resources:
                 Action: [secretsmanager:GetSecretValue]
                 Resource: !Ref SigningSecret
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
@@ -508,10 +508,10 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
-                Action: [dynamodb:DeleteItem]
+                Action: [dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
@@ -602,7 +602,7 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
@@ -655,13 +655,13 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Query]
                 Resource: !Sub ${CatalogTable.Arn}/index/due
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem]
+                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
@@ -669,6 +669,9 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
+              - Effect: Allow
+                Action: [s3:DeleteObject]
+                Resource: !Sub ${Bucket.Arn}/archives/*
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
                 Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${SocketApi}/live/*
