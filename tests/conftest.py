@@ -1,0 +1,72 @@
+"""Every test goes through one local stack, as a tenant of its own.
+
+HOLDALL_TEST_S3=minio puts MinIO in moto's place, since MinIO really checks signatures and lengths.
+"""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+from holdall_infra.local import LocalStack
+from hypothesis import HealthCheck, settings
+
+from tests.support.standins import minio, require_program
+from tests.support.tenants import APP_ORIGIN, Tenant
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Nothing that a test starts may find real credentials or a real endpoint.
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_EC2_METADATA_DISABLED="true",
+)
+for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "HOLDALL_URL", "HOLDALL_TOKEN"):
+    os.environ.pop(name, None)
+
+ON_MINIO = os.environ.get("HOLDALL_TEST_S3") == "minio"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "moto_only: needs the bucket's events or CORS, which MinIO lacks here")
+
+
+def pytest_collection_modifyitems(items):
+    if ON_MINIO:
+        items[:] = [item for item in items if not item.get_closest_marker("moto_only")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("HOLDALL_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    with ExitStack() as running:
+        s3 = None
+        if ON_MINIO:
+            s3 = running.enter_context(minio(require_program("minio"), tmp_path_factory.mktemp("minio")))
+        yield running.enter_context(
+            LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": APP_ORIGIN})
+        )
+
+
+@pytest.fixture
+def tenant(stack):
+    with Tenant(stack) as tenant:
+        yield tenant
+
+
+@pytest.fixture
+def stranger(stack):
+    with Tenant(stack) as tenant:
+        yield tenant

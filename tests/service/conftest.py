@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture
+def session(tenant):
+    return tenant.session()
