@@ -29,6 +29,10 @@ Ctrl-C stops the service."""
 def dev(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The API's port. 0 takes a free one.")] = 8787,
     data_dir: Annotated[Path, typer.Option(help="Where dev.json and the data go.")] = _DEFAULT_DATA_DIR,
+    allow_origin: Annotated[
+        list[str] | None,
+        typer.Option(help="A page that may call it, such as http://localhost:3000. Repeatable."),
+    ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
 ) -> None:
     """Run the whole service on this machine, without AWS."""
@@ -42,7 +46,7 @@ def dev(
         from holdall_infra.local import LocalModeError, serve
 
         try:
-            serve(data_dir, port=port, on_ready=announce)
+            serve(data_dir, port=port, origins=allow_origin or [], on_ready=announce)
         except LocalModeError as error:
             raise HoldallError(str(error)) from error
     except ModuleNotFoundError as error:

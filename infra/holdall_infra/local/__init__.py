@@ -1,0 +1,8 @@
+"""Local mode: the real handlers on moto, behind stand-ins for API Gateway and Lambda."""
+
+from holdall_infra.local.cloud import Endpoint
+from holdall_infra.local.data_folder import LocalModeError
+from holdall_infra.local.serving import serve
+from holdall_infra.local.stack import LocalStack
+
+__all__ = ["Endpoint", "LocalModeError", "LocalStack", "serve"]

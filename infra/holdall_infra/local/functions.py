@@ -1,0 +1,106 @@
+"""Lambda: the template's handlers, each invocation on a thread of its own."""
+
+import asyncio
+import importlib
+import json
+import time
+import uuid
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from holdall_infra.local.calls import Call, Reply, json_reply
+from holdall_infra.template import Properties
+from holdall_service.telemetry import logger
+
+PAYLOAD_BYTES = 6 * 1024 * 1024
+_ASYNC_PAYLOAD_BYTES = 1024 * 1024
+_CONCURRENCY = 1000
+
+
+class PayloadTooLarge(Exception):
+    """An event or a result is more than Lambda carries."""
+
+
+@dataclass(frozen=True)
+class Context:
+    function_name: str
+    memory_limit_in_mb: int
+    deadline: float
+    aws_request_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int((self.deadline - time.monotonic()) * 1000)
+
+
+Handler = Callable[[Any, Context], Any]
+
+
+class Functions:
+    def __init__(self, declared: Mapping[str, Properties], *, on_async: Callable[[str, Any], None]) -> None:
+        self.declared = declared
+        self.handlers = {name: _load(properties["Handler"]) for name, properties in declared.items()}
+        self._on_async = on_async
+        self._loops: list[asyncio.AbstractEventLoop] = []
+        self._threads = ThreadPoolExecutor(_CONCURRENCY, "function", self._give_thread_a_loop)
+        self._running: set[Future[Any]] = set()
+
+    @property
+    def idle(self) -> bool:
+        return not self._running
+
+    def start(self, name: str, event: Any) -> Future[Any]:
+        """The event and the result pass through JSON, as they do on AWS."""
+        future = self._threads.submit(self._run, name, _payload(event))
+        self._running.add(future)
+        future.add_done_callback(self._running.discard)
+        return future
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        for loop in self._loops:
+            loop.run_until_complete(loop.shutdown_default_executor())
+            loop.close()
+
+    def __call__(self, call: Call) -> Reply:
+        """Lambda's Invoke."""
+        wanted = unquote(call.url.split("/")[-2])
+        [name] = (name for name, each in self.declared.items() if wanted in (name, each.get("FunctionName")))
+        if call.headers.get("X-Amz-Invocation-Type") != "Event":
+            future = self.start(name, json.loads(call.body))
+            if error := future.exception():
+                failed = json_reply({"errorType": type(error).__name__, "errorMessage": str(error)})
+                return failed._replace(headers={"X-Amz-Function-Error": "Unhandled"})
+            return json_reply(future.result())
+        if len(call.body) > _ASYNC_PAYLOAD_BYTES:
+            return Reply(413, {"x-amzn-errortype": "RequestTooLargeException"}, b"{}")
+        self._on_async(name, json.loads(call.body))
+        return Reply(202)
+
+    def _run(self, name: str, payload: str) -> Any:
+        properties = self.declared[name]
+        context = Context(name, properties["MemorySize"], time.monotonic() + properties["Timeout"])
+        try:
+            return json.loads(_payload(self.handlers[name](json.loads(payload), context)))
+        except Exception:
+            logger.exception("A function failed", function=name)
+            raise
+
+    def _give_thread_a_loop(self) -> None:
+        # Mangum runs on its thread's event loop.
+        self._loops.append(loop := asyncio.new_event_loop())
+        asyncio.set_event_loop(loop)
+
+
+def _payload(value: Any) -> str:
+    if len(payload := json.dumps(value)) > PAYLOAD_BYTES:
+        raise PayloadTooLarge(f"{len(payload)} bytes, and Lambda takes {PAYLOAD_BYTES}")
+    return payload
+
+
+def _load(path: str) -> Handler:
+    module, _, name = path.rpartition(".")
+    handler: Handler = getattr(importlib.import_module(module), name)
+    return handler

@@ -1,0 +1,187 @@
+"""The whole stack of `template.yaml`, running in this process."""
+
+import logging
+import secrets
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import boto3
+import jwt
+
+from holdall_infra.local.bucket import LocalBucket
+from holdall_infra.local.bucket_port import BucketPort
+from holdall_infra.local.calls import StandIn, json_reply
+from holdall_infra.local.cloud import INSIDE, Endpoint, aws_environment, forwarding_to, intercepted
+from holdall_infra.local.corrections import corrected_moto
+from holdall_infra.local.data_folder import DataFolder
+from holdall_infra.local.front_door import FrontDoor, listener, url_of
+from holdall_infra.local.functions import Functions
+from holdall_infra.local.http_api import HttpApi, routes_of
+from holdall_infra.local.socket_api import SocketApi
+from holdall_infra.local.tables import LocalTables
+from holdall_infra.local.triggers import Kind, Triggers
+from holdall_infra.template import Template
+from holdall_service.handlers import runtime
+from holdall_service.protocol.names import split_commas
+from holdall_service.protocol.tokens import ALGORITHM, AUDIENCE, Scope
+from holdall_service.telemetry import logger
+
+BUCKET = "holdall"
+_TENANT = "local"
+_TOKEN_SECONDS = 366 * 24 * 3600
+
+
+class LocalStack:
+    """A context manager. It sets this process's environment, so only one can run at a time.
+
+    `parameters` are the template's. `s3` and `dynamodb` replace moto. `environment` adds variables.
+    """
+
+    def __init__(
+        self,
+        data_dir: Path,
+        *,
+        port: int = 0,
+        parameters: Mapping[str, object] | None = None,
+        s3: Endpoint | None = None,
+        dynamodb: Endpoint | None = None,
+        environment: Mapping[str, str] | None = None,
+    ) -> None:
+        self.data_dir = data_dir
+        self._port = port
+        self._parameters = dict(parameters or {})
+        self._s3 = s3
+        self._dynamodb = dynamodb
+        self._environment = environment or {}
+
+    def __enter__(self) -> Self:
+        with ExitStack() as running:
+            self._start(running)
+            self._running = running.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+
+    @property
+    def token(self) -> str:
+        """An admin token of the tenant `local`."""
+        claims = {
+            "aud": AUDIENCE,
+            "exp": int(time.time()) + _TOKEN_SECONDS,
+            "tenant": _TENANT,
+            "scope": Scope.ADMIN,
+        }
+        return jwt.encode(claims, self.secret, ALGORITHM)
+
+    def client(self, service: str) -> Any:
+        """A boto3 client of the local stack."""
+        return boto3.Session().client(service)  # type: ignore[call-overload]
+
+    def invoke(self, function: str, event: Any) -> Any:
+        return self.functions.start(function, event).result()
+
+    def paused(self, kind: Kind) -> AbstractContextManager[None]:
+        return self.triggers.paused(kind)
+
+    def wait_idle(self) -> None:
+        self.triggers.wait_idle()
+
+    def deliver_queues(self) -> None:
+        """Delivers every queued message now, and waits for all that follows from it."""
+        self.triggers.wait_idle(with_queues=True)
+
+    def drop_sockets(self) -> None:
+        self._sockets.drop_all()
+
+    def _start(self, running: ExitStack) -> None:
+        enter = running.enter_context
+        folder = enter(closing(DataFolder(self.data_dir)))
+        self.secret: str = folder.read("stack").get("secret") or secrets.token_hex(32)
+        folder.write("stack", {"secret": self.secret})
+        api_listener, bucket_listener = enter(listener(self._port)), enter(listener(0))
+        self.url, self.ws_url = url_of(api_listener), f"{url_of(api_listener, 'ws')}/live"
+        credentials = self._s3 or Endpoint(url_of(bucket_listener), "local", secrets.token_hex(20))
+
+        own_origins = [self.url, url_of(api_listener, host="localhost")]
+        origins = [*split_commas(str(self._parameters.get("AllowedOrigins", ""))), *own_origins]
+        template = Template(
+            self._parameters | {"AllowedOrigins": ",".join(origins)},
+            names={"Bucket": BUCKET, "HttpApi.ApiEndpoint": self.url},
+        )
+        enter(aws_environment(self._variables(template, credentials), credentials=credentials))
+        enter(_logging_to(self.data_dir / "service.log"))
+        enter(corrected_moto(folder.bytes_dir))
+        running.callback(runtime.service.cache_clear)
+
+        declared = template.resources("AWS::Serverless::Function")
+        self.triggers = Triggers(declared, template.resources("AWS::SQS::Queue"))
+        self.functions = enter(closing(Functions(declared, on_async=self.triggers.deliver)))
+        routes = (
+            template.resources("AWS::ApiGatewayV2::Route"),
+            template.resources("AWS::ApiGatewayV2::Integration"),
+        )
+        self.http = HttpApi(routes_of("HttpApi", *routes), self.functions)
+        self._sockets = SocketApi(routes_of("SocketApi", *routes), self.functions)
+        bucket_port = self._start_storage(running, template, folder, credentials)
+
+        runtime.service()
+        enter(self.triggers.running(self.functions))
+        port = api_listener.getsockname()[1]
+        door = FrontDoor(
+            api_port=port, origins=origins, http=self.http, sockets=self._sockets, bucket=bucket_port
+        )
+        enter(door.serving([api_listener, bucket_listener] if bucket_port else [api_listener]))
+
+    def _start_storage(
+        self, running: ExitStack, template: Template, folder: DataFolder, credentials: Endpoint
+    ) -> BucketPort | None:
+        declared_bucket = template.resources("AWS::S3::Bucket")["Bucket"]
+        bucket = LocalBucket(BUCKET, declared_bucket, folder, notify=self.triggers.enqueue)
+        tables = LocalTables(
+            template.resources("AWS::DynamoDB::Table"),
+            folder,
+            on_change=self.triggers.table_changed,
+            instead_of_moto=self._dynamodb and forwarding_to(self._dynamodb),
+        )
+        stand_ins: dict[str, StandIn] = {
+            "apigatewaymanagementapi": self._sockets,
+            "dynamodb": tables,
+            "eventbridge": self.triggers.put_events,
+            "lambda": self.functions,
+            "s3": bucket,
+            "secrets-manager": lambda _: json_reply({"SecretString": self.secret}),
+            "sqs": self.triggers.send_message,
+        }
+        running.enter_context(intercepted(stand_ins))
+        tables.create()
+        if self._s3:
+            self.client("s3").create_bucket(Bucket=BUCKET)
+            return None
+        return BucketPort(bucket, declared_bucket, credentials)
+
+    def _variables(self, template: Template, credentials: Endpoint) -> dict[str, str]:
+        return {
+            **template.function_defaults["Environment"]["Variables"],
+            "AWS_ENDPOINT_URL_S3": self._s3.url if self._s3 else INSIDE,
+            "HOLDALL_PRESIGN_ENDPOINT": credentials.url,
+            "HOLDALL_SOCKET_ENDPOINT": f"{INSIDE}/live",
+            "HOLDALL_SOCKET_URL": self.ws_url,
+            "POWERTOOLS_METRICS_DISABLED": "true",
+            **self._environment,
+        }
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    handler = logger.registered_handler
+    assert isinstance(handler, logging.StreamHandler)
+    with path.open("w", encoding="utf-8") as log:
+        before = handler.setStream(log)
+        try:
+            yield
+        finally:
+            handler.setStream(before)
