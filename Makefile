@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup dev test lint pins
+.PHONY: setup dev test lint bench pins
 
 setup: .venv/installed
 
@@ -24,6 +24,16 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml
+
+# Needs minio, rclone and s5cmd on PATH. BENCH names the benchmarks to run.
+bench: setup build/ministack/installed
+	$(BIN)/python -m benchmarks $(BENCH)
+
+# It pins its own botocore, so it gets its own environment.
+build/ministack/installed: benchmarks/ministack.txt | setup
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/ministack
+	$(BIN)/uv pip install --quiet --python build/ministack/bin/python --requirement benchmarks/ministack.txt
+	@touch $@
 
 # Pins again after a change to pyproject.toml's dependencies.
 pins:

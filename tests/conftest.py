@@ -7,9 +7,9 @@ import os
 from contextlib import ExitStack
 
 import pytest
-from holdall_infra.local import LocalStack
 from hypothesis import HealthCheck, settings
 
+from holdall_infra.local import LocalStack
 from tests.support.standins import minio, require_program
 from tests.support.tenants import APP_ORIGIN, Tenant
 

@@ -180,9 +180,7 @@ class AsyncSession:
         )
         async with aclosing(reader.read(follow=follow, transport=transport)) as events:
             async for event in events:
-                if isinstance(event, ArtifactEvent) and wanted.accepts(
-                    name=event.file_name, mime_type=event.mime_type, size=event.size
-                ):
+                if isinstance(event, ArtifactEvent) and wanted.shows(event):
                     yield event
 
     def log(

@@ -93,7 +93,7 @@ def test_two_files_of_one_name_keep_their_own_bytes(session):
     ("name", "data", "declared", "mime_type", "how"),
     [
         ("notes.md", b"# Notes", "application/octet-stream", "text/markdown", "attachment"),
-        ("a.ts", b"export const a = 1;", "video/mp2t", "text/typescript", "attachment"),
+        ("a.ts", b"export const a = 1;", "video/mp2t", "text/x-typescript", "attachment"),
         ("a.jpg", PNG, "image/jpeg", "image/png", "inline"),
         ("a.txt", b"BM is how this starts", None, "text/plain", "inline"),
         (

@@ -1,15 +1,19 @@
 """What only the stack's owner sees: stored data, AWS calls, and the sweeper at a later hour."""
 
+import base64
 import threading
 import time
+import zlib
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 
+from moto.dynamodb.models import dynamodb_backends
+
+from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
 from holdall_service.operations.sweep import sweep
 from holdall_service.stored import keys
-from holdall_service.stored.chunks import Chunk
 from holdall_service.stored.head import Head
 
 HOUR = 3600
@@ -33,17 +37,20 @@ def unfinished_multiparts(session):
     return [each["Key"] for each in listed if sid in each["Key"]]
 
 
+def every_item():
+    """Every item in every table, as text, with the log decompressed. A scan would be far slower."""
+    for table in dynamodb_backends[ACCOUNT][REGION].tables.values():
+        for item in [item for partition in list(table.items.values()) for item in list(partition.values())]:
+            pk, body = item.attrs["pk"].value, item.attrs["body"].value
+            body = body if isinstance(body, bytes) else base64.b64decode(body)
+            yield f"{pk} {item.attrs['sk'].value} " + (
+                zlib.decompress(body) if pk.endswith("#log") else body
+            ).decode(errors="replace")
+
+
 def items(session):
-    """Every item in either table that mentions the session, as text, with the log decompressed."""
-    service, sid = runtime.service(), sid_of(session)
-    found = []
-    for table in (service.settings.catalog_table, service.settings.events_table):
-        for page in service.tables.client.get_paginator("scan").paginate(TableName=table):
-            for item in page["Items"]:
-                if sid in (text := str(item)) or session.id in text:
-                    is_chunk = item["pk"]["S"] == keys.log(sid).pk
-                    found.append(text + (str(Chunk.from_body(item["body"]["B"]).entries) if is_chunk else ""))
-    return found
+    sid = sid_of(session)
+    return [text for text in every_item() if sid in text or session.id in text]
 
 
 def sweep_in(stack, seconds):

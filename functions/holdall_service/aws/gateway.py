@@ -1,11 +1,13 @@
 """Posting to WebSocket connections, through API Gateway."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from botocore.config import Config
+from botocore.exceptions import ClientError
 
-from holdall_service.aws.clients import Clients
+from holdall_service.aws.clients import Clients, error_code
 
 # Short, so that a connection that hangs cannot outlast its sender's lease.
 _CONFIG = Config(connect_timeout=1, read_timeout=2, retries={"mode": "standard", "total_max_attempts": 2})
@@ -13,6 +15,17 @@ _CONFIG = Config(connect_timeout=1, read_timeout=2, retries={"mode": "standard",
 
 class Gone(Exception):
     """The connection has closed, or has not finished opening."""
+
+
+@contextmanager
+def _absence() -> Iterator[None]:
+    # By code, since botocore builds its exception classes lazily and two threads can get different ones.
+    try:
+        yield
+    except ClientError as error:
+        if error_code(error) == "GoneException":
+            raise Gone from error
+        raise
 
 
 class Gateway:
@@ -25,11 +38,9 @@ class Gateway:
         return self._clients.get("apigatewaymanagementapi", endpoint=self._endpoint, config=_CONFIG)
 
     def send(self, connection_id: str, frame: bytes) -> None:
-        try:
+        with _absence():
             self.client.post_to_connection(ConnectionId=connection_id, Data=frame)
-        except self.client.exceptions.GoneException as error:
-            raise Gone from error
 
     def close(self, connection_id: str) -> None:
-        with suppress(self.client.exceptions.GoneException):
+        with suppress(Gone), _absence():
             self.client.delete_connection(ConnectionId=connection_id)

@@ -14,6 +14,8 @@ from holdall_service.telemetry import count, logger
 
 ATTEMPTS = 5
 LEASE_SECONDS = 60
+# Later ones wait for the sweeper, which gives a fault time to pass.
+_PROMPT_RETRIES = 2
 
 
 class Task(NamedTuple):
@@ -48,6 +50,8 @@ def run(service: Service, key: Key, task_for: Callable[[Job], Task]) -> None:
             logger.exception("A job failed", job=job.kind, sid=job.sid, attempt=job.attempts)
             count("JobFailures")
             _hold(service, job, until=service.now() + (job.attempts if job.attempts <= ATTEMPTS else 3600))
+            if job.attempts <= _PROMPT_RETRIES:
+                start(service, job)
             return
         if again_at is None:
             service.tables.write([], deletes=[job])

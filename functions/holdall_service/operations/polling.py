@@ -6,9 +6,8 @@ from collections.abc import Callable
 from holdall_service.operations import records
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.events import Event, EventPage
+from holdall_service.protocol.events import ArtifactEvent, Event, EventPage
 from holdall_service.protocol.filters import FileFilter
-from holdall_service.stored.entries import Entry, FileEntry
 
 # An idle poll reads the head under three times a second.
 _PAUSE_SECONDS = 0.34
@@ -23,33 +22,27 @@ def check_cursor(session: Session, after: int) -> None:
         )
 
 
-def matcher(files: FileFilter, *, other_types: bool) -> Callable[[Entry], bool]:
-    def matches(entry: Entry) -> bool:
-        if not isinstance(entry, FileEntry):
-            return other_types
-        # A purge names no type or size, and a reader with any filter may be showing the file.
-        if entry.blob is None:
-            return entry.change == "deleted" or files.accepts(name="", mime_type="", size=0)
-        return files.accepts(name=entry.name, mime_type=entry.mime_type, size=entry.blob.size)
-
-    return matches
+def matcher(files: FileFilter, *, other_types: bool) -> Callable[[Event], bool]:
+    return lambda event: files.shows(event) if isinstance(event, ArtifactEvent) else other_types
 
 
 def poll(
-    session: Session, *, after: int, limit: int, matches: Callable[[Entry], bool], seconds: float
+    session: Session, *, after: int, limit: int, matches: Callable[[Event], bool], seconds: float
 ) -> EventPage[Event]:
     """The next matching events, as soon as there is one. The cursor passes over those that do not match."""
     check_cursor(session, after)
     deadline = time.monotonic() + seconds
     scan_deadline = deadline + 2
-    found: list[Entry] = []
+    found: list[Event] = []
     while True:
         # The first read is no larger than the answer, since most polls have no filter.
         stride = limit
         while after < session.head.sequence and len(found) < limit and time.monotonic() < scan_deadline:
             for entry in session.log.entries(after, min(session.head.sequence, after + stride)):
-                if matches(entry):
-                    found.append(entry)
+                if matches(
+                    event := records.event(entry, session_id=session.head.session_id, sid=session.head.sid)
+                ):
+                    found.append(event)
                 after = entry.sequence
                 if len(found) == limit:
                     break
@@ -59,10 +52,9 @@ def poll(
             break
         time.sleep(min(_PAUSE_SECONDS, left))
         session.refresh()
-    head = session.head
     return EventPage[Event](
-        events=[records.event(entry, session_id=head.session_id, sid=head.sid) for entry in found],
+        events=found,
         next_cursor=after,
-        has_more=head.sequence > after,
+        has_more=session.head.sequence > after,
         timed_out=not found,
     )

@@ -20,7 +20,7 @@ def write_zip(session: Session, sequence: int, object_key: str) -> int:
     bucket = session.service.bucket
     multipart_id = bucket.start_multipart(object_key)
     try:
-        pieces = stream_zip(_members(session, sequence), chunk_size=_PART_BYTES)
+        pieces = _as_parts(stream_zip(_members(session, sequence)))
         parts = [
             bucket.put_part(object_key, multipart_id, number, data) for number, data in enumerate(pieces, 1)
         ]
@@ -29,6 +29,16 @@ def write_zip(session: Session, sequence: int, object_key: str) -> int:
         bucket.abort(object_key, multipart_id)
         raise
     return sum(part.size for part in parts)
+
+
+def _as_parts(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    part = bytearray()
+    for piece in pieces:
+        if len(part) >= _PART_BYTES:
+            yield bytes(part)
+            part.clear()
+        part += piece
+    yield bytes(part)
 
 
 def _members(session: Session, sequence: int) -> Iterator[MemberFile]:

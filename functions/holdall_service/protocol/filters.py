@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from holdall_service.protocol.events import ArtifactEvent
+
 
 class FileFilter:
     """A file must pass each test that is given. An empty list tests nothing."""
@@ -16,6 +18,12 @@ class FileFilter:
         self._type_prefixes = tuple(prefix.lower().removesuffix("*") for prefix in include_mime)
         self._suffixes = tuple("." + extension.lower().lstrip(".") for extension in include_ext)
         self._max_size = max_size
+
+    def shows(self, event: ArtifactEvent) -> bool:
+        """A purge names no type or size, and a reader with any filter may be showing the file."""
+        if event.purged and event.change_type == "deleted":
+            return True
+        return self.accepts(name=event.file_name, mime_type=event.mime_type, size=event.size)
 
     def accepts(self, *, name: str, mime_type: str, size: int) -> bool:
         return (

@@ -54,7 +54,7 @@ class _Excerpt(_Table):  # type: ignore[misc]
     """Some of a table's items. moto may change or copy it at no cost and no risk to the table."""
 
     def __init__(self, table: Table, items: Iterable[Any]) -> None:
-        vars(self).update(vars(table), items=defaultdict(dict))
+        self.__dict__.update(vars(table), items=defaultdict(dict))
         for item in items:
             self.items[item.hash_key][item.range_key] = item
 
@@ -87,23 +87,17 @@ def _transact_on_the_items_alone(backend: Any, actions: list[dict[str, Any]]) ->
                 backend.tables[name].delete_item(hash_key, range_key)
 
 
-def _query_the_range_alone(
-    table: Any,
-    hash_key: DynamoType,
-    comparison: str | None,
-    bounds: list[DynamoType],
-    *rest: Any,
-    **options: Any,
-) -> Any:
+def _query_the_range_alone(table: Any, *arguments: Any, **options: Any) -> Any:
     """Stock moto sorts the whole table for each query."""
-    if index_name := options.get("index_name"):
+    hash_key, comparison, bounds, *_, index_name = arguments[:8]
+    if index_name:
         attribute = table.get_index(index_name).schema[0]["AttributeName"]
         items = [item for each in table.items.values() for item in each.values() if attribute in item.attrs]
     else:
         items = list(table.items.get(hash_key, {}).values())
         if comparison == "BETWEEN" and table.range_key_type == "S":
             items = [item for item in items if bounds[0].value <= item.range_key.value <= bounds[1].value]
-    return _stock_query(_Excerpt(table, items), hash_key, comparison, bounds, *rest, **options)
+    return _stock_query(_Excerpt(table, items), *arguments, **options)
 
 
 def _join_without_reading(multipart: Any, listed: Iterable[tuple[int, str]]) -> tuple[Content, None, None]:

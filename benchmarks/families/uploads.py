@@ -1,0 +1,104 @@
+"""Uploads: one large file, the same file again, and many small ones."""
+
+import random
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from benchmarks.harness.files import MIB, hashes_in, write_random
+from benchmarks.harness.results import Goal, Result, benchmark, fastest, require_same
+from benchmarks.harness.runs import Run
+from holdall import Session
+
+if TYPE_CHECKING:
+    from benchmarks.harness.rig import Rig
+
+_LARGE_BYTES = 1024 * MIB
+_SMALL_FILES = 200
+_SMALL_BYTES = (1_000, 20_000)
+# rclone at its fastest: it hashes nothing, and looks neither before nor after.
+_UNCHECKED = (
+    "--no-check-dest --ignore-checksum --s3-no-head --s3-disable-checksum --s3-use-unsigned-payload=true"
+)
+
+
+@benchmark
+def upload_large(rig: "Rig") -> Result:
+    """Timed until the bucket has joined the parts. The service then reads the file back, until `ready`."""
+    folder = _large_file(rig)
+    run = _upload(rig, rig.new_session(), folder)
+    peers = [
+        _copy(rig, folder, "rclone", f"--s3-upload-concurrency {streams} --s3-chunk-size {part}")
+        for streams, part in [(4, "16M"), (8, "8M"), (16, "32M")]
+    ]
+    stored = run.seconds_until("CompleteMultipartUpload")
+    assert run.peak_bytes
+    return Result(
+        run=run,
+        seconds=stored,
+        peers=peers,
+        figures={"ready_seconds": run.seconds},
+        goals=[
+            Goal("time over the peer's", stored / fastest(peers).seconds, at_most=1.15),
+            Goal("client's peak MB", run.peak_bytes / 1e6, at_most=200),
+        ],
+    )
+
+
+@benchmark
+def upload_again(rig: "Rig") -> Result:
+    """Holdall compares content, so its peer does. Trusting the size and time is shown beside it."""
+    folder, session = _large_file(rig), rig.new_session()
+    with rig.rate(float("inf")):
+        _upload(rig, session, folder)
+        rig.peer("rclone", "", "copy", folder, rig.peer_url("rclone"))
+    run = _upload(rig, session, folder)
+    by_content, by_time = (
+        rig.peer("rclone", settings, "copy", folder, rig.peer_url("rclone"))
+        for settings in ("--checksum", "")
+    )
+    require_same(rig.peer_hashes(), hashes_in(folder), where="rclone's copy")
+    return Result(
+        run=run,
+        peers=[by_content],
+        figures={"rclone_by_size_and_time_seconds": by_time.seconds},
+        goals=[Goal("bytes sent", run.bytes_sent, at_most=0)],
+    )
+
+
+@benchmark
+def upload_small(rig: "Rig") -> Result:
+    """Timed until every file is `ready`: verified, typed and in the event log. The peers only store."""
+    folder, sizes = rig.scratch / "small", random.Random(0)
+    for number in range(_SMALL_FILES):
+        write_random(folder / f"{number:03}.bin", sizes.randint(*_SMALL_BYTES))
+    run = _upload(rig, rig.new_session(), folder)
+    peers = [
+        _copy(rig, folder, program, f"{option} {streams}")
+        for program, option in [("rclone", "--transfers"), ("s5cmd", "--numworkers")]
+        for streams in (32, 64, 256)
+    ]
+    return Result(
+        run=run,
+        peers=peers,
+        figures={"stored_seconds": run.seconds_until("PutObject")},
+        goals=[Goal("API requests", run.requests("api").total(), at_most=10)],
+    )
+
+
+def _large_file(rig: "Rig") -> Path:
+    return write_random(rig.scratch / "large" / "large.bin", _LARGE_BYTES).parent
+
+
+def _upload(rig: "Rig", session: Session, folder: Path) -> Run:
+    run = rig.holdall(session, Session.upload_many, sorted(folder.iterdir()))
+    stored = {each.name: rig.stored_hash(session, each.attachment_id) for each in run.value}
+    require_same(stored, hashes_in(folder), where="Holdall's copy")
+    return run
+
+
+def _copy(rig: "Rig", folder: Path, program: str, settings: str) -> Run:
+    command = ["copy", *_UNCHECKED.split()] if program == "rclone" else ["cp"]
+    run = rig.peer(program, settings, *command, f"{folder}/", rig.peer_url(program))
+    require_same(rig.peer_hashes(), hashes_in(folder), where=f"{program}'s copy")
+    rig.empty_peer_bucket()
+    return run

@@ -1,0 +1,82 @@
+"""DynamoDB's capacity units, worked out from the requests and answers by its published rules.
+
+The wire does not show the size of an item that is deleted, updated or replaced, so those are lower bounds.
+"""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from benchmarks.harness.link import Exchange
+
+Json = dict[str, Any]
+_WRITE_UNIT_BYTES = 1024
+_READ_UNIT_BYTES = 4096
+
+
+def write_units(exchanges: Iterable[Exchange]) -> Counter[str]:
+    """By partition key, with those of the sweeper's index. A write that fails its condition counts too."""
+    units: Counter[str] = Counter()
+    indexed: dict[str, tuple[str, str] | None] = {}
+    for exchange in exchanges:
+        for table, write in _writes(exchange):
+            item = write.get("Item") or write["Key"]
+            partition = f"{table}/{item['pk']['S']}"
+            factor = 2 if exchange.operation == "TransactWriteItems" else 1
+            units[partition] += factor * math.ceil(_item_bytes(item) / _WRITE_UNIT_BYTES)
+            key = f"{partition}/{item['sk']['S']}"
+            entry = (item["due_shard"]["S"], item["due_at"]["N"]) if "due_shard" in item else None
+            if exchange.status == 200 and entry != indexed.get(key):
+                units.update(f"{table}/due/{each[0]}" for each in (entry, indexed.get(key)) if each)
+                indexed[key] = entry
+    return units
+
+
+def read_units(exchanges: Iterable[Exchange]) -> int:
+    """As if every read were consistent."""
+    return sum(max(1, math.ceil(size / _READ_UNIT_BYTES)) for each in exchanges for size in _reads(each))
+
+
+def _writes(exchange: Exchange) -> Iterator[tuple[str, Json]]:
+    match exchange.operation:
+        case "PutItem" | "UpdateItem" | "DeleteItem":
+            write = json.loads(exchange.request)
+            yield write["TableName"], write
+        case "TransactWriteItems":
+            for action in json.loads(exchange.request)["TransactItems"]:
+                yield from ((write["TableName"], write) for write in action.values())
+        case "BatchWriteItem":
+            for table, actions in json.loads(exchange.request)["RequestItems"].items():
+                yield from ((table, write) for action in actions for write in action.values())
+
+
+def _reads(exchange: Exchange) -> list[int]:
+    """The sizes that are each rounded up to a unit. An item that is not there costs one as well."""
+    match exchange.operation:
+        case "GetItem":
+            return [_item_bytes(json.loads(exchange.answer).get("Item", {}))]
+        case "Query" | "Scan":
+            return [sum(map(_item_bytes, json.loads(exchange.answer).get("Items", [])))]
+        case "BatchGetItem":
+            asked = sum(len(each["Keys"]) for each in json.loads(exchange.request)["RequestItems"].values())
+            tables = json.loads(exchange.answer).get("Responses", {}).values()
+            found = [_item_bytes(item) for items in tables for item in items]
+            return found + [0] * (asked - len(found))
+    return []
+
+
+def _item_bytes(item: Json) -> int:
+    return sum(len(name.encode()) + _value_bytes(value) for name, value in item.items())
+
+
+def _value_bytes(value: Json) -> int:
+    match value:
+        case {"S": str(text)}:
+            return len(text.encode())
+        case {"B": str(base64)}:
+            return len(base64.rstrip("=")) * 3 // 4
+        case {"N": str(digits)}:
+            return math.ceil(len(digits) / 2) + 1
+    raise ValueError(f"No size rule for a value of type {', '.join(value)}.")

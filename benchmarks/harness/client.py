@@ -1,0 +1,42 @@
+"""Timing a function in a new process, so that its memory is its own."""
+
+import multiprocessing
+import re
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from holdall import Holdall
+
+
+class Timing(NamedTuple):
+    started: float
+    seconds: float
+    peak_bytes: int
+    value: Any
+
+
+def in_new_process(function: Callable[..., Timing], *arguments: Any) -> Timing:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def timed(action: Callable[..., Any], *arguments: Any) -> Timing:
+    started = time.monotonic()
+    value = action(*arguments)
+    return Timing(started, time.monotonic() - started, _peak_bytes(), value)
+
+
+def timed_on_session(
+    connection: dict[str, Any], session_id: str, action: Callable[..., Any], *arguments: Any
+) -> Timing:
+    with Holdall(**connection) as client:
+        return timed(action, client.session(session_id), *arguments)
+
+
+def _peak_bytes() -> int:
+    # getrusage would report the parent's peak if that is higher.
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024

@@ -1,0 +1,42 @@
+"""The outside programs that the benchmarks run."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.harness.results import BenchmarkError
+from tests.support.standins import free_port, serving
+
+BUILD = Path(__file__).parents[2] / "build"
+_MINISTACK = BUILD / "ministack" / "bin" / "ministack"
+_CONDA_PACKAGES = {"minio": "minio-server", "rclone": "rclone", "s5cmd": "s5cmd"}
+
+
+def require_programs() -> None:
+    if absent := [name for name in _CONDA_PACKAGES if not shutil.which(name)]:
+        packages = " ".join(_CONDA_PACKAGES[name] for name in absent)
+        raise BenchmarkError(f"Not on PATH: {', '.join(absent)}. They are on conda-forge as: {packages}")
+    if not _MINISTACK.exists():
+        raise BenchmarkError("MiniStack is not in build/ministack. `make bench` installs it there.")
+
+
+@contextmanager
+def ministack(scratch: Path) -> Iterator[str]:
+    """Yields its URL. Left to its defaults, it would listen on every interface and look for Docker."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}"
+    environment = {
+        "BIND_HOST": "127.0.0.1",
+        "MINISTACK_HOST": "127.0.0.1",
+        "GATEWAY_PORT": str(port),
+        "AWS_ENDPOINT_URL": url,
+        "SFTP_ENABLED": "0",
+        "IOT_MTLS_ENABLED": "0",
+        "LAMBDA_EXECUTOR": "local",
+        "DOCKER_HOST": "unix:///nonexistent",
+        "LOG_LEVEL": "WARNING",
+        "TMPDIR": str(scratch),
+    }
+    with serving([str(_MINISTACK)], environment=environment, ready_url=f"{url}/_ministack/health"):
+        yield url

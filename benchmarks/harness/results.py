@@ -1,0 +1,71 @@
+"""What a benchmark is, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from benchmarks.harness.runs import Run
+
+if TYPE_CHECKING:
+    from benchmarks.harness.rig import Rig
+
+
+class BenchmarkError(Exception):
+    """The benchmark could not run, or its outcome was wrong. Either way it has no time."""
+
+
+class Goal(NamedTuple):
+    what: str
+    measured: float
+    at_most: float
+
+    @property
+    def met(self) -> bool:
+        return self.measured <= self.at_most
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`seconds` is the run's whole time unless given. `figures` go into the report as they are."""
+
+    run: Run
+    peers: list[Run]
+    goals: list[Goal]
+    seconds: float | None = None
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def entry(self) -> dict[str, Any]:
+        peer, peer_counts = fastest(self.peers), fastest(self.peers).counts()
+        return {
+            "seconds": round(self.seconds or self.run.seconds, 3),
+            "peer": peer.label,
+            "peer_seconds": round(peer.seconds, 3),
+            **self.run.counts(),
+            "peer_requests": peer_counts["requests"]["s3"],
+            "peer_estimated_usd": peer_counts["estimated_usd"],
+            "peers_tried": {each.label: round(each.seconds, 3) for each in self.peers},
+            "figures": {name: round(value, 3) for name, value in self.figures.items()},
+            "goals": [
+                goal._asdict() | {"measured": round(goal.measured, 3), "met": goal.met} for goal in self.goals
+            ],
+        }
+
+
+Benchmark = Callable[["Rig"], Result]
+BENCHMARKS: dict[str, Benchmark] = {}
+
+
+def benchmark(function: Benchmark) -> Benchmark:
+    """Lists the function under its own name. It is called with a rig that nothing else has used."""
+    BENCHMARKS[function.__name__] = function
+    return function
+
+
+def fastest(runs: list[Run]) -> Run:
+    return min(runs, key=lambda run: run.seconds)
+
+
+def require_same(found: dict[str, str], expected: dict[str, str], *, where: str) -> None:
+    """Both give each file's SHA-256 by its name."""
+    if wrong := sorted({name for name, _ in found.items() ^ expected.items()}):
+        raise BenchmarkError(f"{where}: {len(wrong)} missing, extra or different, such as {wrong[0]}.")

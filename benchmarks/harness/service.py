@@ -1,0 +1,83 @@
+"""The service in a process of its own, with each invocation timed and on a link of its own."""
+
+import multiprocessing
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from multiprocessing.managers import BaseManager
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness.link import LINK_HEADER
+from benchmarks.harness.runs import Invocation
+from holdall_infra.local import Endpoint, LocalStack
+from holdall_infra.local.functions import Context, Handler
+from holdall_service.handlers import runtime
+
+_link: ContextVar[str] = ContextVar("link", default="service")
+
+
+class ServiceProcess:
+    def __init__(self, data_dir: Path, s3: Endpoint, dynamodb: Endpoint, clients_s3_url: str) -> None:
+        self._running = ExitStack()
+        self._invocations: list[Invocation] = []
+        environment = {"HOLDALL_PRESIGN_ENDPOINT": clients_s3_url}
+        self._stack = self._running.enter_context(
+            LocalStack(data_dir, s3=s3, dynamodb=dynamodb, environment=environment)
+        )
+        self._running.enter_context(self._stack.paused("schedule"))
+        handlers = self._stack.functions.handlers
+        handlers.update({name: self._measured(handler) for name, handler in handlers.items()})
+        for client in (runtime.service().bucket.client, runtime.service().tables.client):
+            client.meta.events.register("before-sign", _name_the_link)
+
+    def connection(self) -> tuple[str, str]:
+        return self._stack.url, self._stack.token
+
+    def take_invocations(self) -> list[Invocation]:
+        """All since the last call, once background work has ended."""
+        self._stack.wait_idle()
+        taken, self._invocations = self._invocations, []
+        return taken
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def _measured(self, handler: Handler) -> Handler:
+        def invoke(event: Any, context: Context) -> Any:
+            _link.set(context.aws_request_id)
+            started = time.monotonic()
+            try:
+                return handler(event, context)
+            finally:
+                seconds = time.monotonic() - started
+                self._invocations.append(
+                    Invocation(context.function_name, seconds, context.memory_limit_in_mb)
+                )
+
+        return invoke
+
+
+def _name_the_link(request: Any, **_: Any) -> None:
+    del request.headers[LINK_HEADER]
+    request.headers[LINK_HEADER] = _link.get()
+
+
+class _Process(BaseManager):
+    pass
+
+
+_Process.register("ServiceProcess", ServiceProcess)
+
+
+@contextmanager
+def running_service(
+    data_dir: Path, *, s3: Endpoint, dynamodb: Endpoint, clients_s3_url: str
+) -> Iterator[ServiceProcess]:
+    with _Process(ctx=multiprocessing.get_context("spawn")) as process:
+        service = process.ServiceProcess(data_dir, s3, dynamodb, clients_s3_url)  # type: ignore[attr-defined]
+        try:
+            yield service
+        finally:
+            service.stop()
