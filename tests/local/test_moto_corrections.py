@@ -31,13 +31,13 @@ def s3(stack):
     return stack.client("s3")
 
 
-def key(pk, sk):
-    return {"pk": {"S": pk}, "sk": {"S": str(sk)}}
+def item(pk, sk):
+    return {"pk": {"S": pk}, "sk": {"S": str(sk)}, "body": {"B": b""}}
 
 
 def put_new(pk, sk):
     return {
-        "Put": {"TableName": TABLE, "Item": key(pk, sk), "ConditionExpression": "attribute_not_exists(pk)"}
+        "Put": {"TableName": TABLE, "Item": item(pk, sk), "ConditionExpression": "attribute_not_exists(pk)"}
     }
 
 
@@ -46,7 +46,7 @@ def query(dynamodb, pk):
     found = dynamodb.query(
         TableName=TABLE, KeyConditionExpression="pk = :pk", ExpressionAttributeValues=values
     )
-    return [item["sk"]["S"] for item in found["Items"]]
+    return [each["sk"]["S"] for each in found["Items"]]
 
 
 def python_calls(work):
@@ -97,15 +97,15 @@ def test_a_transaction_and_a_query_do_no_more_work_in_a_larger_table(stack, dyna
         before = python_calls(work)
         table = dynamodb_backends[ACCOUNT][REGION].get_table(TABLE)
         for n in range(2000):
-            table.put_item(key("filler", n))
+            table.put_item(item("filler", n))
         assert python_calls(work) < before * 1.1
-        del table.items[table.put_item(key("filler", 0)).hash_key]
+        del table.items[table.put_item(item("filler", 0)).hash_key]
 
 
 def test_replaced_items_are_not_kept(dynamodb):
     pk = secrets.token_hex()
     for _ in range(5):
-        dynamodb.put_item(TableName=TABLE, Item=key(pk, 1))
+        dynamodb.put_item(TableName=TABLE, Item=item(pk, 1))
     gc.collect()
     assert sum(type(each) is Item and each.hash_key.value == pk for each in gc.get_objects()) == 1
 
