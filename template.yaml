@@ -393,6 +393,9 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
               - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${Bucket.Arn}/bundles/*
+              - Effect: Allow
                 Action: [s3:GetObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/archives/*
               - Effect: Allow

@@ -16,7 +16,7 @@ _LARGE_BYTES = 1024 * MIB
 _SMALL_FILES = 200
 _SMALL_BYTES = (1_000, 20_000)
 # rclone at its fastest: it hashes nothing, and looks neither before nor after.
-_UNCHECKED = (
+RCLONE_UNCHECKED = (
     "--no-check-dest --ignore-checksum --s3-no-head --s3-disable-checksum --s3-use-unsigned-payload=true"
 )
 
@@ -97,7 +97,7 @@ def _upload(rig: "Rig", session: Session, folder: Path) -> Run:
 
 
 def _copy(rig: "Rig", folder: Path, program: str, settings: str) -> Run:
-    command = ["copy", *_UNCHECKED.split()] if program == "rclone" else ["cp"]
+    command = ["copy", *RCLONE_UNCHECKED.split()] if program == "rclone" else ["cp"]
     run = rig.peer(program, settings, *command, f"{folder}/", rig.peer_url(program))
     require_same(rig.peer_hashes(), hashes_in(folder), where=f"{program}'s copy")
     rig.empty_peer_bucket()

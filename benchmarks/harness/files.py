@@ -2,10 +2,12 @@
 
 import hashlib
 import random
+import sysconfig
 from collections.abc import Iterable
 from pathlib import Path
 
 MIB = 1024 * 1024
+_SOURCES, _SOURCE_BYTES = 5000, 10_000
 
 
 def write_random(path: Path, size: int) -> Path:
@@ -16,6 +18,32 @@ def write_random(path: Path, size: int) -> Path:
         for offset in range(0, size, MIB):
             file.write(source.randbytes(min(MIB, size - offset)))
     return path
+
+
+def write_sources(folder: Path, count: int) -> Path:
+    """Real Python files of the installed packages, 10 KB on average.
+
+    Past 5,000 they repeat, each round in another folder and with another last line.
+    """
+    packages = Path(sysconfig.get_path("purelib"))
+    candidates = sorted(packages.rglob("*.py"))
+    random.Random(0).shuffle(candidates)
+    chosen, total = [], 0
+    for path in candidates:
+        size = path.stat().st_size
+        # Whichever keeps the running average near its aim.
+        if (
+            abs(total + size - _SOURCE_BYTES * (len(chosen) + 1)) < 50 * _SOURCE_BYTES
+            and len(chosen) < _SOURCES
+        ):
+            chosen.append(path)
+            total += size
+    for number in range(count):
+        turn, source = number // len(chosen), chosen[number % len(chosen)]
+        target = folder / f"copy{turn}" / source.relative_to(packages)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(source.read_bytes() + (b"\n# %d\n" % turn if turn else b""))
+    return folder
 
 
 def sha256_of(pieces: Iterable[bytes]) -> str:
@@ -29,6 +57,8 @@ def hashes_in(folder: Path) -> dict[str, str]:
     """Each file's SHA-256, by its path within the folder."""
     hashes = {}
     for path in filter(Path.is_file, folder.rglob("*")):
+        if path.is_relative_to(folder / ".holdall"):
+            continue
         with path.open("rb") as file:
             hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes

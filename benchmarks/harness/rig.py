@@ -14,7 +14,7 @@ import boto3
 import httpx
 
 from benchmarks.harness.client import in_new_process, timed, timed_on_session
-from benchmarks.harness.files import MIB, sha256_of
+from benchmarks.harness.files import MIB, hashes_in, sha256_of
 from benchmarks.harness.programs import ministack
 from benchmarks.harness.relay import Relay, running_relay
 from benchmarks.harness.results import BenchmarkError
@@ -91,11 +91,19 @@ class Rig:
         return {"rclone": f":s3:{PEER_BUCKET}/", "s5cmd": f"s3://{PEER_BUCKET}/"}[program]
 
     def peer_hashes(self) -> dict[str, str]:
-        return {
-            key: sha256_of(self.s3.get_object(Bucket=PEER_BUCKET, Key=key)["Body"].iter_chunks(MIB))
-            for keys in self._peer_keys()
-            for key in keys
-        }
+        """Of the bytes in the peers' bucket, fetched around the link."""
+        with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
+            self._execute(
+                [
+                    "s5cmd",
+                    "--endpoint-url",
+                    self.s3.meta.endpoint_url,
+                    "cp",
+                    f"s3://{PEER_BUCKET}/*",
+                    f"{folder}/",
+                ]
+            )
+            return hashes_in(Path(folder))
 
     def empty_peer_bucket(self) -> None:
         for keys in list(self._peer_keys()):

@@ -3,7 +3,7 @@
 import functools
 import os
 import weakref
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterable, Mapping
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
 from holdall._client import AsyncHoldall
@@ -11,6 +11,8 @@ from holdall._credentials import TokenSource
 from holdall._loop_thread import LoopThread
 from holdall._retries import Retries
 from holdall._session import AsyncSession
+from holdall._workspace.reports import Pushed
+from holdall._workspace.workspace import NODE_TYPES, AsyncStep, AsyncWorkspace
 
 Inner = TypeVar("Inner")
 Result = TypeVar("Result")
@@ -44,6 +46,50 @@ def _iterating(
     return call
 
 
+class Step(_Facade[AsyncStep]):
+    """Get one from `Workspace.step`."""
+
+    def __init__(self, workspace: "Workspace", inner: AsyncStep) -> None:
+        self.workspace = workspace
+        self._inner = inner
+        self._loop = workspace._loop
+
+    def __enter__(self) -> Self:
+        self._loop.run(self._inner.__aenter__)
+        return self
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        self._loop.run(lambda: self._inner.__aexit__(kind, failure, traceback))
+
+    @property
+    def pushed(self) -> Pushed | None:
+        """What the step published, once it has."""
+        return self._inner.pushed
+
+    publish = _blocking(AsyncStep.publish)
+
+
+class Workspace(_Facade[AsyncWorkspace]):
+    """Get one from `Session.workspace`."""
+
+    def __init__(self, session: "Session", inner: AsyncWorkspace) -> None:
+        self.folder = inner.folder
+        self.session = session
+        self._inner = inner
+        self._loop = session._loop
+
+    def step(self, node_id: str, *, publish_on_failure: bool = False) -> Step:
+        """A context manager that publishes, under `node_id`, what changed in the folder inside it."""
+        return Step(self, self._inner.step(node_id, publish_on_failure=publish_on_failure))
+
+    push = _blocking(AsyncWorkspace.push)
+    pull = _blocking(AsyncWorkspace.pull)
+    watch = _iterating(AsyncWorkspace.watch)
+    before_node = _blocking(AsyncWorkspace.before_node)
+    after_node = _blocking(AsyncWorkspace.after_node)
+    register = _blocking(AsyncWorkspace.register)
+
+
 class Session(_Facade[AsyncSession]):
     """Get one from `Holdall.create_session` or `Holdall.session`."""
 
@@ -56,6 +102,20 @@ class Session(_Facade[AsyncSession]):
     def __repr__(self) -> str:
         return f"Session({self.id!r})"
 
+    def workspace(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        node_types: Iterable[str] = NODE_TYPES,
+    ) -> Workspace:
+        """Ties a folder to the session. Its arguments are those of `AsyncSession.workspace`."""
+        return Workspace(
+            self, self._inner.workspace(folder, include=include, exclude=exclude, node_types=node_types)
+        )
+
+    register = _blocking(AsyncSession.register)
     info = _blocking(AsyncSession.info)
     close = _blocking(AsyncSession.close)
     delete = _blocking(AsyncSession.delete)

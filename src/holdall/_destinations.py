@@ -18,7 +18,7 @@ from holdall_service.protocol.names import name_on_disk, safe_name
 Where = str | os.PathLike[str] | None
 
 # A colon would name a drive or a hidden stream, and these words name devices.
-_NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))', re.IGNORECASE)
+NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Destination:
                     raise LocalFileError(f"Cannot write {path}: it is not a regular file.")
                 return cls(Path(os.path.realpath(path)) if path.is_symlink() else path, replace=True)
         name = safe_name(offered_name)
-        path /= name_on_disk(_NOT_ON_WINDOWS.sub("_", name) if os.name == "nt" else name)
+        path /= name_on_disk(NOT_ON_WINDOWS.sub("_", name) if os.name == "nt" else name)
         destination = cls(path, replace=overwrite)
         if not overwrite and os.path.lexists(path):
             raise destination._taken()

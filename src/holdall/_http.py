@@ -56,10 +56,10 @@ class Api:
     async def get(self, path: str, answer: type[Model], query: Query | None = None) -> Model:
         return self._parse(await self._call("GET", path, query=query), answer)
 
-    async def post(self, path: str, answer: type[Model], body: BaseModel | None = None) -> Model:
+    async def post(self, path: str, answer: type[Model], body: BaseModel | bytes = b"{}") -> Model:
         """Has one effect, however often it is retried."""
-        json = body.model_dump(mode="json", exclude_defaults=True) if body else {}
-        headers = {"Idempotency-Key": str(uuid.uuid4())}
+        json = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True).encode()
+        headers = {"Content-Type": "application/json", "Idempotency-Key": str(uuid.uuid4())}
         return self._parse(await self._call("POST", path, json=json, headers=headers), answer)
 
     async def delete(self, path: str) -> None:
@@ -85,7 +85,7 @@ class Api:
         path: str,
         *,
         query: Query | None = None,
-        json: Any = None,
+        json: bytes | None = None,
         headers: Mapping[str, str] | None = None,
     ) -> bytes:
         given = {name: value for name, value in (query or {}).items() if value is not None}
@@ -112,9 +112,11 @@ class Api:
                     raise
                 await backoff.pause_or_raise(error)
 
-    async def _follow(self, method: str, url: httpx.URL, *, json: Any, headers: Mapping[str, str]) -> bytes:
+    async def _follow(
+        self, method: str, url: httpx.URL, *, json: bytes | None, headers: Mapping[str, str]
+    ) -> bytes:
         for _ in range(_MOST_REDIRECTS):
-            request = self._http.build_request(method, url, json=json, headers=headers)
+            request = self._http.build_request(method, url, content=json, headers=headers)
             async with self._open(request, follow_redirects=False) as response:
                 self.has_answered = True
                 await response.aread()

@@ -15,6 +15,17 @@ class Meter:
     def add(self, count: int) -> None:
         self.set(self._done + count)
 
+    def share(self) -> OnProgress:
+        """A callback for one of the transfers that this meter adds up."""
+        counted = 0
+
+        def report(done: int, _total: int) -> None:
+            nonlocal counted
+            self.add(done - counted)
+            counted = done
+
+        return report
+
     def set(self, done: int) -> None:
         self._done = done
         if self._report:

@@ -1,6 +1,6 @@
 """The public names, which `holdall` loads at first use."""
 
-from holdall._blocking import Holdall, Session
+from holdall._blocking import Holdall, Session, Step, Workspace
 from holdall._client import AsyncHoldall
 from holdall._errors import (
     Conflict,
@@ -23,11 +23,14 @@ from holdall._events import UnknownEvent
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._sources import File
+from holdall._workspace.reports import Pulled, Pushed, Skipped
+from holdall._workspace.workspace import AsyncStep, AsyncWorkspace
 from holdall_service.protocol.archives import Archive
 from holdall_service.protocol.attachments import Attachment, Listing, Meta, Record, Version
 from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, SessionEvent
 from holdall_service.protocol.sessions import Config, SessionInfo
 from holdall_service.protocol.tokens import Token
+from holdall_service.protocol.workspaces import ChangeResult
 
 __all__ = [
     "Archive",
@@ -35,7 +38,10 @@ __all__ = [
     "ArtifactEvent",
     "AsyncHoldall",
     "AsyncSession",
+    "AsyncStep",
+    "AsyncWorkspace",
     "Attachment",
+    "ChangeResult",
     "Config",
     "Conflict",
     "ConnectionFailed",
@@ -53,15 +59,20 @@ __all__ = [
     "NotConfigured",
     "NotFound",
     "PartlyUploaded",
+    "Pulled",
+    "Pushed",
     "Record",
     "Retries",
     "Session",
     "SessionEvent",
     "SessionInfo",
+    "Skipped",
+    "Step",
     "Token",
     "Unauthorized",
     "Unavailable",
     "UnexpectedAnswer",
     "UnknownEvent",
     "Version",
+    "Workspace",
 ]

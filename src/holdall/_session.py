@@ -19,15 +19,18 @@ from holdall._progress import OnProgress
 from holdall._sources import File, Source
 from holdall._transfer import verdict
 from holdall._uploads import Uploader
+from holdall._workspace.registering import register
+from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, patterns
 from holdall_service.protocol.archives import Archive
-from holdall_service.protocol.attachments import Attachment, Listing, Meta, Version, Versions
+from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.events import ArtifactEvent
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
-from holdall_service.protocol.names import SESSION_ID, split_commas
+from holdall_service.protocol.names import SESSION_ID, safe_name, split_commas
 from holdall_service.protocol.sessions import SessionInfo
 from holdall_service.protocol.uploads import NewCopies, Uploads
+from holdall_service.protocol.workspaces import ChangeResult
 
 _LISTING_PAGE = 1000
 
@@ -43,6 +46,7 @@ class AsyncSession:
         self._api = api
         self._route = f"/api/sessions/{session_id}"
         self._archives_route = f"{self._route}/archives"
+        self._workspace_route = f"{self._route}/workspace"
         self._uploader = Uploader(api, session_id, journal=journal, slots=slots)
 
     def __repr__(self) -> str:
@@ -106,6 +110,51 @@ class AsyncSession:
                     raise failure(settled.error, subject=original)
                 copies.append(settled.attachment)
         return copies
+
+    def workspace(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        include: Iterable[str] = (),
+        exclude: Iterable[str] = (),
+        node_types: Iterable[str] = NODE_TYPES,
+    ) -> AsyncWorkspace:
+        """Ties a folder to the session. Makes no request.
+
+        `include` and `exclude` are gitignore patterns, on top of the defaults and `.holdallignore`.
+        `node_types` are those that `before_node` acts on.
+        """
+        return AsyncWorkspace(
+            self._api,
+            self._workspace_route,
+            self._uploader,
+            folder,
+            include=patterns(include),
+            exclude=patterns(exclude),
+            node_types=_words(node_types),
+        )
+
+    async def register(
+        self,
+        source: Source,
+        *,
+        path: str | None = None,
+        name: str | None = None,
+        kind: Kind | None = None,
+        description: str | None = None,
+        node_id: str | None = None,
+        executable: bool = False,
+    ) -> ChangeResult:
+        """Publishes a file, bytes or a stream as a workspace file. `path` defaults to its name."""
+        path = path or safe_name(File(source, name=name).chosen_name())
+        said = {
+            "path": path,
+            "executable": executable,
+            "name": name,
+            "kind": kind,
+            "description": description,
+        }
+        return await register(self._api, self._workspace_route, self._uploader, source, said, node_id=node_id)
 
     async def listing(self) -> Listing:
         """Every file's record by id. The events after its `cursor` bring it up to date."""

@@ -40,7 +40,7 @@ class File:
     mime_type: str | None = None
     description: str | None = None
     extra: dict[str, Any] | None = None
-    purpose: Literal["message"] | None = None
+    purpose: Literal["message", "workspace"] | None = None
 
     def chosen_name(self) -> str:
         own = self.source if isinstance(self.source, str | os.PathLike) else getattr(self.source, "name", 0)
@@ -129,6 +129,8 @@ class _OpenContent(Content):
 async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awaitable[int]]) -> Content:
     """A stream is first copied to a temporary file, up to `limit`, because its size must be declared."""
     source: Any = file.source
+    if isinstance(source, Content):
+        return source
     if isinstance(source, str | os.PathLike):
         return await asyncio.to_thread(PathContent, Path(source))
     name = file.chosen_name()

@@ -95,9 +95,7 @@ class Transfer:
             self.note.discard()
 
     async def _cancel(self, upload_id: str) -> None:
-        # The service sweeps whatever this misses.
-        with suppress(HoldallError):
-            await self._api.delete(f"{self._route}/{upload_id}")
+        await cancel(self._api, self._route, upload_id)
 
     async def _send_part(self, number: int, slots: asyncio.Semaphore) -> None:
         backoff = Backoff(self._api.retries)
@@ -145,6 +143,12 @@ class Transfer:
     def _count(self, count: int) -> None:
         self._counted += count
         self._meter.add(count)
+
+
+async def cancel(api: Api, route: str, upload_id: str) -> None:
+    # The service sweeps whatever this misses.
+    with suppress(HoldallError):
+        await api.delete(f"{route}/{upload_id}")
 
 
 async def verdict(api: Api, route: str, upload: Upload) -> Upload:

@@ -11,7 +11,7 @@ from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
 from holdall._sources import File, PathContent, content_of
 from holdall._tasks import together
-from holdall._transfer import Transfer
+from holdall._transfer import Transfer, cancel
 from holdall_service.protocol.attachments import Attachment, Listing
 from holdall_service.protocol.limits import MIB, UPLOADS_PER_REQUEST
 from holdall_service.protocol.sessions import Config
@@ -56,7 +56,7 @@ class Uploader:
         """Checks every file before any is begun."""
         found = []
         for file in files:
-            content = await content_of(file, cleanup=cleanup, limit=self._largest_file)
+            content = await content_of(file, cleanup=cleanup, limit=self.largest_file)
             declared = checked(
                 NewFile,
                 name=file.chosen_name(),
@@ -70,7 +70,10 @@ class Uploader:
         meter = Meter(sum(content.size for content, _ in found), progress)
         return [Transfer(self._api, self.route, content, declared, meter) for content, declared in found]
 
-    async def _largest_file(self) -> int:
+    async def cancel(self, upload_id: str) -> None:
+        await cancel(self._api, self.route, upload_id)
+
+    async def largest_file(self) -> int:
         if self._file_bytes is None:
             self._file_bytes = (await self._api.get("/api/config", Config)).limits.file_bytes
         return self._file_bytes

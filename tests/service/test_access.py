@@ -14,7 +14,7 @@ from holdall_service.protocol.tokens import Scope
 from tests.support.tenants import Tenant, next_frame, ok, refusal
 
 ROUTES = {route.name: route for router in ROUTERS for route in router.routes}
-PUBLIC = {"reference"}
+PUBLIC = {"reference", "follow_link"}
 
 
 class Call(NamedTuple):
@@ -42,6 +42,12 @@ CALLS = {
             "json": {"from_session": world.session.id, "attachment_ids": [world.ids["attachment_id"]]}
         },
     ),
+    "get_workspace": Call("read workspace"),
+    "change_workspace": Call(
+        "workspace", lambda _: {"json": {"changes": [{"path": "a", "content": "YQ=="}]}}
+    ),
+    "get_snapshot": Call("read"),
+    "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
     "list_files": Call("read"),
     "get_file": Call("read"),
     "list_versions": Call("read"),

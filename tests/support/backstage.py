@@ -31,6 +31,10 @@ def objects(session, area="objects"):
     return [each["Key"] for page in pages for each in page.get("Contents", [])]
 
 
+def stored_bytes(session, area):
+    return b"".join(map(runtime.service().bucket.read, objects(session, area)))
+
+
 def unfinished_multiparts(session):
     service, sid = runtime.service(), sid_of(session)
     listed = service.bucket.client.list_multipart_uploads(Bucket=service.bucket.name).get("Uploads", [])

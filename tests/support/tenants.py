@@ -1,5 +1,6 @@
 """A tenant and its sessions, driven over plain HTTP as any client would."""
 
+import base64
 import hashlib
 import json
 import secrets
@@ -24,6 +25,14 @@ def http_client(**options):
 
 def sha256(data):
     return hashlib.sha256(data).hexdigest()
+
+
+def written(path, data, **fields):
+    return {"path": path, "content": base64.b64encode(data).decode(), **fields}
+
+
+def deleted(path, **fields):
+    return {"path": path, "delete": True, **fields}
 
 
 def ok(response, status=200):
@@ -122,6 +131,16 @@ class HttpSession:
         files = [{"name": name, "size": len(data), "sha256": sha256(data)} for name in names[1:]]
         for start in range(0, len(files), 500):
             ok(self.try_begin(*files[start : start + 500]))
+
+    def try_change(self, *changes, node_id="node", **options):
+        body = {"node_id": node_id, "changes": changes}
+        return self.http.post(f"{self.path}/workspace/changes", json=body, **options)
+
+    def change(self, *changes, **options):
+        return ok(self.try_change(*changes, **options))["changes"]
+
+    def write(self, path, data, **fields):
+        return self.change(written(path, data, **fields))[0]["attachment_id"]
 
     def listing(self, **params):
         return ok(self.http.get(f"/api/uploads/{self.id}", params=params))

@@ -30,7 +30,7 @@ def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
         CORSMiddleware,
         allow_origins=service.settings.allowed_origins,
         allow_methods=["GET", "POST", "DELETE"],
-        allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "Range"],
+        allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Range", "Range"],
         expose_headers=["Content-Disposition", "Content-Range", "Retry-After", "X-Request-Id"],
         max_age=7200,
     )

@@ -37,9 +37,9 @@ async def _caller(
 TheCaller = Annotated[Caller, Depends(_caller)]
 
 
-def _session_for(scope: Scope) -> Callable[..., Awaitable[Session]]:
+def _session_for(*scopes: Scope) -> Callable[..., Awaitable[Session]]:
     async def dependency(request: Request, caller: TheCaller, session_id: str) -> Session:
-        session = request.state.session = open_session(request.app.state.service, caller, session_id, scope)
+        session = request.state.session = open_session(request.app.state.service, caller, session_id, *scopes)
         return session
 
     return dependency
@@ -47,6 +47,9 @@ def _session_for(scope: Scope) -> Callable[..., Awaitable[Session]]:
 
 ToRead = Annotated[Session, Depends(_session_for(Scope.READ))]
 ToUploadTo = Annotated[Session, Depends(_session_for(Scope.UPLOAD))]
+ToChange = Annotated[Session, Depends(_session_for(Scope.WORKSPACE))]
+ToReadOrChange = Annotated[Session, Depends(_session_for(Scope.READ, Scope.WORKSPACE))]
+ToUploadOrChange = Annotated[Session, Depends(_session_for(Scope.UPLOAD, Scope.WORKSPACE))]
 ToAdminister = Annotated[Session, Depends(_session_for(Scope.ADMIN))]
 
 IdempotencyKey = Annotated[

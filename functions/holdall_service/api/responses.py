@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
+from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from holdall_service.protocol.attachments import Redirect
@@ -18,6 +19,11 @@ WAIT_SECONDS = 25
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _CODES = {404: Code.NOT_FOUND, 405: Code.METHOD_NOT_ALLOWED}
 _PROBLEMS_SHOWN = 20
+
+
+def as_json(model: BaseModel) -> Response:
+    """Spares a large answer FastAPI's second validation."""
+    return Response(model.model_dump_json(), media_type="application/json")
 
 
 def to_bucket(url: str, *, redirect: bool, status: int = 307) -> Response:

@@ -23,6 +23,10 @@ class Missing(Exception):
     """There is no such object or multipart upload."""
 
 
+class Changed(Exception):
+    """The object is no longer the one that was read."""
+
+
 class StoredPart(NamedTuple):
     number: int
     etag: str
@@ -74,6 +78,28 @@ class Bucket:
 
     def read(self, key: str) -> bytes:
         return b"".join(self.stream(key))
+
+    def read_range(self, key: str, offset: int, size: int) -> bytes:
+        with _absence():
+            answer = self.client.get_object(
+                Bucket=self.name, Key=key, Range=f"bytes={offset}-{offset + size - 1}"
+            )
+        return bytes(answer["Body"].read())
+
+    def read_with_etag(self, key: str) -> tuple[bytes, str]:
+        with _absence():
+            answer = self.client.get_object(Bucket=self.name, Key=key)
+        return answer["Body"].read(), answer["ETag"]
+
+    def replace(self, key: str, data: bytes, *, etag: str) -> None:
+        """Never brings back an object that has been deleted."""
+        try:
+            with _absence():
+                self.client.put_object(Bucket=self.name, Key=key, Body=data, IfMatch=etag)
+        except ClientError as error:
+            if status_of(error) in (409, 412):
+                raise Changed from error
+            raise
 
     def create(self, key: str, data: bytes) -> None:
         """Stores the bytes, unless the key already has some."""

@@ -28,12 +28,12 @@ def batches(inputs: Sequence[Input], size: int) -> list[Sequence[Input]]:
     return [inputs[start : start + size] for start in range(0, len(inputs), size)]
 
 
-def attempts(*, seconds: float = 20) -> Iterator[int]:
+def attempts(*, seconds: float = 20, longest_pause: float = 1) -> Iterator[int]:
     """Yields until the caller leaves the loop, with jittered pauses. Raises `busy` when time is up."""
     deadline = time.monotonic() + seconds
     attempt = 0
     while time.monotonic() < deadline:
         yield attempt
-        time.sleep(random.uniform(0, min(1.0, 0.02 * 2**attempt)))
+        time.sleep(random.uniform(0, min(longest_pause, 0.02 * 2 ** min(attempt, 10))))
         attempt += 1
     raise Refusal(Code.BUSY, "The session is taking more writes than it can order. Try again.")

@@ -8,17 +8,21 @@ from isal import isal_zlib
 
 from holdall_service.content.sniffing import HEAD_BYTES, TAIL_BYTES, sniff
 
+_SAMPLE_BYTES = 16 * 1024
+_WORTH_DEFLATING = 0.85
+
 
 class Examined(NamedTuple):
     sha256: str
     size: int
     crc32: int
     sniffed: str
+    compressible: bool | None = None
 
 
 def examine(pieces: Iterable[bytes]) -> Examined:
     digest = hashlib.sha256()
-    size = crc32 = 0
+    size = crc32 = sampled = deflated = 0
     head = tail = b""
     for piece in pieces:
         digest.update(piece)
@@ -26,4 +30,12 @@ def examine(pieces: Iterable[bytes]) -> Examined:
         size += len(piece)
         head += piece[: HEAD_BYTES - len(head)]
         tail = (tail + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
-    return Examined(digest.hexdigest(), size, crc32, sniff(head, tail))
+        sample = piece[-_SAMPLE_BYTES:]
+        sampled, deflated = sampled + len(sample), deflated + len(isal_zlib.compress(sample, 1))
+    return Examined(digest.hexdigest(), size, crc32, sniff(head, tail), deflated < sampled * _WORTH_DEFLATING)
+
+
+def examine_small(data: bytes) -> Examined:
+    """For a file that is deflated anyway, so that there is nothing to estimate."""
+    sniffed = sniff(data[:HEAD_BYTES], data[-TAIL_BYTES:])
+    return Examined(hashlib.sha256(data).hexdigest(), len(data), isal_zlib.crc32(data), sniffed)

@@ -16,7 +16,8 @@ from holdall_service.telemetry import Handler, observed
 def serving(*routers: APIRouter) -> Handler[dict[str, Any]]:
     @lru_cache(maxsize=1)
     def adapter(service: Service) -> Mangum:
-        return Mangum(build_app(service, routers), lifespan="off")
+        # Files go as base64, since JSON's escapes can make text six times as long.
+        return Mangum(build_app(service, routers), lifespan="off", text_mime_types=["application/json"])
 
     @observed
     def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Who a token speaks for, and what it may reach."""
 
+from typing import Any
+
 import jwt
 from pydantic import BaseModel, Field, ValidationError
 
@@ -23,9 +25,9 @@ class Caller(BaseModel):
     def may(self, scope: Scope) -> bool:
         return not {scope, Scope.ADMIN}.isdisjoint(self.scope.split())
 
-    def require(self, scope: Scope) -> None:
-        if not self.may(scope):
-            raise Refusal(Code.FORBIDDEN, f"This needs a token with the '{scope}' scope.")
+    def require(self, *any_of: Scope) -> None:
+        if not any(map(self.may, any_of)):
+            raise Refusal(Code.FORBIDDEN, f"This needs a token with the '{any_of[0]}' scope.")
 
     def reaches(self, session_id: str) -> bool:
         return self.session in ("", session_id)
@@ -39,11 +41,7 @@ def authenticate(service: Service, token: str | None) -> Caller:
     if not token:
         raise Refusal(Code.UNAUTHORIZED, "No token was sent. Send 'Authorization: Bearer <token>'.")
     try:
-        # Signing libraries add `iat` by themselves, and a backend's clock may run ahead of ours.
-        claims = jwt.decode(
-            token, service.secret.current(), [ALGORITHM], audience=AUDIENCE, options={"verify_iat": False}
-        )
-        return Caller.model_validate(claims)
+        return Caller.model_validate(verified_claims(service, token, audience=AUDIENCE))
     except jwt.ExpiredSignatureError:
         raise token_expired() from None
     except jwt.InvalidTokenError as error:
@@ -53,6 +51,13 @@ def authenticate(service: Service, token: str | None) -> Caller:
         raise Refusal(
             Code.UNAUTHORIZED, f"The token's '{problem['loc'][0]}' claim is not valid: {problem['msg']}."
         ) from None
+
+
+def verified_claims(service: Service, token: str, *, audience: str) -> dict[str, Any]:
+    # Signing libraries add `iat` by themselves, and a backend's clock may run ahead of ours.
+    return jwt.decode(
+        token, service.secret.current(), [ALGORITHM], audience=audience, options={"verify_iat": False}
+    )
 
 
 def token_expired() -> Refusal:
@@ -65,10 +70,10 @@ def check_session_id(session_id: str) -> None:
         raise Refusal(Code.INVALID_SESSION_ID, "A session id is 1 to 128 letters, digits, '_' or '-'.")
 
 
-def open_session(service: Service, caller: Caller, session_id: str, scope: Scope) -> Session:
+def open_session(service: Service, caller: Caller, session_id: str, *any_of: Scope) -> Session:
     """The session, if the caller may do this to it. Someone else's looks the same as one that never was."""
     check_session_id(session_id)
-    caller.require(scope)
+    caller.require(*any_of)
     if not caller.reaches(session_id):
         raise no_such_session(session_id)
     return Session.open(service, caller.tenant, session_id)

@@ -58,6 +58,8 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
                 if refusal:
                     upload.state, upload.error = "failed", refusal.problem
                     continue
+                if upload_id in known:
+                    upload.size = 0
                 settlement.reserve(draft, upload)
                 if upload_id in known:
                     settlement.accept_unsent(draft, upload, known[upload_id])
@@ -81,7 +83,7 @@ def _known_blobs(session: Session, new: dict[str, Wanted]) -> dict[str, Blob]:
 def _refusal(draft: Draft, sizes: list[int]) -> Refusal | None:
     try:
         draft.require_open()
-        draft.require_room(sizes)
+        draft.require_room(files=len(sizes), size=sum(sizes))
     except Refusal as refusal:
         return refusal
     return None
@@ -98,6 +100,7 @@ def _new_upload(draft: Draft, upload_id: str, wanted: Wanted, request: str) -> U
         size=wanted.file.size,
         declared=wanted.file,
         source=wanted.source,
+        for_workspace=wanted.file.purpose == "workspace",
         active_at=draft.now,
         due_at=draft.now + _FIRST_LOOK_SECONDS,
     )

@@ -1,6 +1,5 @@
 """A commit being drawn up: the next head, new log entries, and other items to write with them."""
 
-from collections.abc import Iterable
 from typing import TypedDict
 
 from holdall_service.protocol.errors import Code, Refusal
@@ -8,7 +7,7 @@ from holdall_service.protocol.limits import Limits
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Entry, FileEntry
 from holdall_service.stored.head import Head
-from holdall_service.stored.item import Item
+from holdall_service.stored.item import Item, SessionItem
 from holdall_service.stored.pages import Page
 from holdall_service.stored.work import Job, JobKind
 
@@ -20,6 +19,10 @@ class Owner(TypedDict):
     tenant: str
     session_id: str
     sid: str
+
+
+def owner_of(item: SessionItem) -> Owner:
+    return Owner(tenant=item.tenant, session_id=item.session_id, sid=item.sid)
 
 
 class Draft:
@@ -35,7 +38,7 @@ class Draft:
 
     @property
     def owner(self) -> Owner:
-        return Owner(tenant=self.head.tenant, session_id=self.head.session_id, sid=self.head.sid)
+        return owner_of(self.head)
 
     def append(self, entry: Entry) -> None:
         self.head.sequence += 1
@@ -62,24 +65,19 @@ class Draft:
         if self.head.state != "open":
             raise session_closed()
 
-    def require_room(self, sizes: Iterable[int]) -> None:
-        """Refuses new files of these sizes if they would take the session past a limit."""
-        sizes = list(sizes)
-        head, limits = self.head, self.limits
-        if (held := head.versions + head.pending_uploads) + len(sizes) > limits.session_files:
-            raise Refusal(
-                Code.LIMIT_EXCEEDED,
-                f"The session holds {held} files, with history and pending uploads, and {len(sizes)} more "
-                f"would pass its limit of {limits.session_files} (session_files).",
-            )
-        if (held := head.stored_bytes + head.pending_bytes) + sum(sizes) > limits.session_bytes and any(
-            sizes
+    def require_room(self, *, files: int, size: int) -> None:
+        """Refuses this many more files and bytes if they would take the session past a limit."""
+        head = self.head
+        for more, held, unit in (
+            (files, head.versions + head.pending_uploads, "files"),
+            (size, head.stored_bytes + head.pending_bytes, "bytes"),
         ):
-            raise Refusal(
-                Code.LIMIT_EXCEEDED,
-                f"The session holds {held} bytes, with history and pending uploads, and {sum(sizes)} more "
-                f"would pass its limit of {limits.session_bytes} (session_bytes).",
-            )
+            if more and held + more > (limit := getattr(self.limits, f"session_{unit}")):
+                raise Refusal(
+                    Code.LIMIT_EXCEEDED,
+                    f"The session holds {held} {unit}, with history and pending uploads, and {more} more "
+                    f"would pass its limit of {limit} (session_{unit}).",
+                )
 
 
 def session_closed() -> Refusal:

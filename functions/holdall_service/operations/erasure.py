@@ -45,8 +45,10 @@ def _erase(service: Service, job: Job) -> float | None:
             service.tables.remove(batch)
 
     # Claims go before objects, so that the bucket's event removes an object that lands in between.
-    in_parallel(empty, [*keys.shards(job.sid), keys.log(job.sid), keys.bells(job.sid)], workers=8)
-    for area in (keys.OBJECTS, keys.ARCHIVES, keys.SPILLS):
+    in_parallel(
+        empty, [*keys.shards(job.sid), keys.turns(job.sid), keys.log(job.sid), keys.bells(job.sid)], workers=8
+    )
+    for area in keys.AREAS:
         service.bucket.delete_all(keys.in_bucket(area, job.sid))
     quiet_at = float(job.subject) + service.settings.upload_url_seconds + _LATE_WRITER_SECONDS
     return quiet_at if started_at < quiet_at else None

@@ -1,18 +1,16 @@
-"""Reading a session's files: the listing, one file's details and versions, and links to its bytes."""
+"""Reading a session's files: the listing, and one file's details, versions and bytes."""
 
 import base64
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from holdall_service.aws.bucket import Missing
-from holdall_service.content.disposition import content_disposition
-from holdall_service.content.media_types import is_inline
 from holdall_service.operations import blobs, records
 from holdall_service.operations.session import Session
 from holdall_service.protocol.attachments import Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import DATA_URI_BYTES
-from holdall_service.stored.entries import FileEntry, id_key
+from holdall_service.stored.entries import FileEntry, id_key, version_key
 
 _ID = re.compile("[0-9a-f]{32}")
 
@@ -34,25 +32,52 @@ def require_listed(session: Session, attachment_ids: Sequence[str]) -> list[File
 
 
 def require_version(session: Session, attachment_id: str, version: int | None) -> FileEntry:
-    [entry] = require_listed(session, [attachment_id])
-    if version not in (None, entry.version):
-        raise Refusal(Code.ATTACHMENT_NOT_FOUND, f"Attachment '{attachment_id}' has no version {version}.")
-    return entry
+    """The latest version of a listed file, or the given version of any file that has not been purged."""
+    if version is None:
+        return require_listed(session, [attachment_id])[0]
+    if entry := versions_of(session, [(attachment_id, version)]).get((attachment_id, version)):
+        return entry
+    _require_latest(session, attachment_id)
+    raise Refusal(Code.ATTACHMENT_NOT_FOUND, f"Attachment '{attachment_id}' has no version {version}.")
+
+
+def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], FileEntry]:
+    """The entries for these attachment ids and versions, less those that are purged."""
+    ids = {id_key(attachment_id) for attachment_id, _ in wanted}
+    found = session.index.find([*ids, *(version_key(*each) for each in wanted)])
+    entries = {}
+    for attachment_id, version in wanted:
+        latest = found.get(id_key(attachment_id))
+        entry = (
+            latest if latest and latest.version == version else found.get(version_key(attachment_id, version))
+        )
+        if latest and entry and entry.blob and version >= latest.first_version:
+            entries[attachment_id, version] = entry
+    return entries
 
 
 def versions(session: Session, attachment_id: str) -> Versions:
+    latest = _require_latest(session, attachment_id)
+    wanted = [(attachment_id, each) for each in range(latest.first_version, latest.version + 1)]
     return Versions(
         versions=[
             Version(
                 **vars(records.ref(entry)),
                 sequence=entry.sequence,
                 created_at=entry.at,
-                node_id=None,
+                node_id=entry.node_id,
                 deleted=entry.change == "deleted",
             )
-            for entry in require_listed(session, [attachment_id])
+            for entry in versions_of(session, wanted).values()
         ]
     )
+
+
+def _require_latest(session: Session, attachment_id: str) -> FileEntry:
+    found = session.index.find([id_key(attachment_id)] if is_id(attachment_id) else [])
+    if (latest := found.get(id_key(attachment_id))) and latest.blob:
+        return latest
+    raise no_such_attachment(attachment_id)
 
 
 def listing(session: Session) -> Listing:
@@ -81,30 +106,24 @@ def listing_page(session: Session, *, limit: int, page: str | None) -> Listing:
     )
 
 
-def meta(session: Session, entry: FileEntry, *, inline: bool, download: bool) -> Meta:
+def read(session: Session, entry: FileEntry) -> bytes:
+    try:
+        return blobs.read(session.service, session.head.sid, entry.content)
+    except Missing:
+        raise no_such_attachment(entry.attachment_id) from None
+
+
+def meta(session: Session, entry: FileEntry, *, inline: bool, url: str) -> Meta:
     data_uri = None
     if inline and entry.content.size <= DATA_URI_BYTES:
-        try:
-            data = blobs.read(session.service, session.head.sid, entry.content)
-        except Missing:
-            raise no_such_attachment(entry.attachment_id) from None
-        data_uri = f"data:{entry.mime_type};base64,{base64.b64encode(data).decode()}"
+        data_uri = f"data:{entry.mime_type};base64,{base64.b64encode(read(session, entry)).decode()}"
     ref = records.ref(entry)
     return Meta(
         **ref.model_dump(exclude={"attachment_id"}),
         artifact_id=ref.attachment_id,
         data_uri=data_uri,
         extra=records.extra_of(entry, session.head.session_id),
-        url=link(session, entry, download=download),
-    )
-
-
-def link(session: Session, entry: FileEntry, *, download: bool) -> str:
-    """A short-lived URL for this version. What a browser could run is always a download."""
-    return session.service.presigner.get(
-        blobs.object_key(session.head.sid, entry.content),
-        content_type=entry.mime_type,
-        disposition=content_disposition(entry.name, inline=not download and is_inline(entry.mime_type)),
+        url=url,
     )
 
 

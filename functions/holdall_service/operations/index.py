@@ -13,6 +13,7 @@ from holdall_service.stored.head import Head
 from holdall_service.stored.pages import PAGES, Page, fingerprint, page_key
 
 Slots = Mapping[int, int]
+_MANY_KEYS = 32
 
 
 class Index:
@@ -28,12 +29,17 @@ class Index:
         self._tail_end = head.indexed
 
     def after_their_commit(self, head: Head) -> None:
-        self._pages.clear()
+        if (head.indexed, head.rewrites) != (self._head.indexed, self._head.rewrites):
+            self._pages.clear()
         if head.rewrites != self._head.rewrites:
             self._chunks.clear()
         if head.rewrites != self._head.rewrites or head.indexed >= self._tail_end:
             self._tail, self._tail_end = {}, head.indexed
         self._head = head
+
+    def forget_pages(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            self._pages.pop(number, None)
 
     def after_our_commit(self, head: Head, chunks: Iterable[Chunk], pages: Mapping[int, Page]) -> None:
         kept = self._pages | dict(pages)
@@ -47,7 +53,9 @@ class Index:
         tail = self._read_tail()
         wanted = set(index_keys)
         places = {key: tail[key] for key in wanted if key in tail}
-        prints = {key: fingerprint(self._head.salt, key) for key in wanted - places.keys()}
+        # A first push would read every page, to find them all empty.
+        elsewhere = wanted - places.keys() if self._head.indexed or len(wanted) < _MANY_KEYS else set()
+        prints = {key: fingerprint(self._head.salt, key) for key in elsewhere}
         self.load({each % PAGES for each in prints.values()})
         for key, each in prints.items():
             if place := self._pages[each % PAGES].slots.get(each):

@@ -42,7 +42,7 @@ def advance(
 ) -> list[UploadItem]:
     """Takes each upload as far as its bytes allow, and returns them as they then are."""
     # One that is verifying and not due belongs to a job.
-    waiting = {each.upload_id: each for each in uploads if not each.settled and each.due_at is not None}
+    waiting = {each.upload_id: each for each in uploads if each.unread and each.due_at is not None}
     inline, room = set(), _INLINE_REQUEST_BYTES
     for upload in waiting.values():
         if upload.size <= min(_INLINE_FILE_BYTES, room):
@@ -61,11 +61,9 @@ def object_arrived(service: Service, object_key: str) -> None:
     upload = service.tables.get(UploadItem, keys.object_owner(object_key))
     if upload is None or settlement.is_unwanted(upload):
         service.bucket.delete(object_key)
-    elif not upload.settled:
+    elif upload.unread:
         try:
-            session = Session.of(service, upload)
-            advance(session, [upload])
-            session.index_the_tail()
+            advance(Session.of(service, upload), [upload])
         except Refusal as refusal:
             if refusal.code != Code.SESSION_NOT_FOUND:
                 raise
@@ -111,7 +109,7 @@ def _copy(service: Service, upload: UploadItem) -> Outcome:
 def _verify(service: Service, job: Job) -> None:
     session = Session.of(service, job)
     for upload in settlement.load(session, [job.subject]).values():
-        if not upload.settled:
+        if upload.unread:
             lost = Refusal(Code.UPLOAD_EXPIRED, "The uploaded bytes are no longer there. Upload them again.")
             settlement.settle(session, {upload.upload_id: _look(service, upload, read=True) or lost})
 

@@ -56,7 +56,7 @@ def run(service: Service, key: Key, task_for: Callable[[Job], Task]) -> None:
         if again_at is None:
             service.tables.write([], deletes=[job])
         else:
-            job.attempts = 0
+            job.attempts, job.rounds = 0, job.rounds + 1
             _hold(service, job, until=again_at)
 
 

@@ -17,27 +17,32 @@ def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
     """The caller's own fields, under ours so that it cannot forge where a file came from."""
     if not entry.blob:
         return {}
+    if entry.path:
+        return {"node_id": entry.node_id, "relative_path": entry.path, "hook": "workspace_scan"}
     return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
 
 
 def attachment(entry: FileEntry) -> Attachment:
-    return Attachment(
+    return Attachment(**vars(ref(entry)))
+
+
+def ref(entry: FileEntry) -> Ref:
+    return Ref(
         attachment_id=entry.attachment_id,
         name=entry.name,
         mime_type=entry.mime_type,
         size=entry.content.size,
         sha256=entry.content.sha256,
+        local_path=local_path(entry),
+        version=entry.version,
+        executable=bool(entry.executable),
     )
-
-
-def ref(entry: FileEntry) -> Ref:
-    return Ref(**vars(attachment(entry)), local_path=local_path(entry), version=entry.version)
 
 
 def record(entry: FileEntry, session_id: str) -> Record:
     return Record(
         ref=ref(entry),
-        kind=kind_of(entry.mime_type),
+        kind=entry.kind or kind_of(entry.mime_type),
         description=entry.description,
         extra=extra_of(entry, session_id),
     )
@@ -54,7 +59,7 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
             return ArtifactEvent(
                 **numbered,
                 change_type=entry.change,
-                node_id=None,
+                node_id=entry.node_id,
                 attachment_id=entry.attachment_id,
                 version=entry.version,
                 file_name=entry.name,
@@ -63,6 +68,7 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
                 mime_type=entry.mime_type,
                 size=blob.size if blob else 0,
                 sha256=blob.sha256 if blob else "",
+                executable=bool(entry.executable),
                 purged=blob is None,
                 extra=extra_of(entry, session_id),
             )

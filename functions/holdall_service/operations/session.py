@@ -1,29 +1,31 @@
 """One session, opened for one operation, and the commit through which every change to it goes."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable
 from functools import partial
 from typing import Self, TypeVar
 
-from holdall_service.aws.concurrency import attempts, batches, in_parallel
+from holdall_service.aws.concurrency import attempts, in_parallel
 from holdall_service.aws.tables import TRANSACTION_ITEMS, Conflict
 from holdall_service.operations import jobs
 from holdall_service.operations.draft import Draft
-from holdall_service.operations.index import Index, Slots
+from holdall_service.operations.index import Index
 from holdall_service.operations.log import Log
 from holdall_service.operations.service import Service
+from holdall_service.operations.turns import Turn
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import Limits
 from holdall_service.stored import keys
-from holdall_service.stored.chunks import pack
+from holdall_service.stored.chunks import Chunk, pack
 from holdall_service.stored.head import Head
 from holdall_service.stored.item import SessionItem
 from holdall_service.telemetry import count
 
 Result = TypeVar("Result")
 
-# A commit carries its own index pages when the log is at most this far ahead of them.
 _INDEXED_IN_PLACE = 48
+_CROWDED_SECONDS = 1
+# A transaction may be 4 MB.
+_CHUNKS_BYTES = 2_500_000
 
 
 def no_such_session(session_id: str) -> Refusal:
@@ -65,53 +67,57 @@ class Session:
         Otherwise the plan runs again, and that includes the case where our own write succeeded unheard. So a
         plan reads what it depends on afresh, and drafts nothing if its change is already there.
         """
-        for attempt in attempts():
-            if attempt:
-                count("CommitRetries")
-                self.refresh()
-            draft = Draft(self.head, self.limits, self.service.now())
-            with suppress(Conflict):
-                result = plan(draft)
-                self._write(draft)
-                break
+        crowded = abs(self.service.now() - self.head.crowded_at) < _CROWDED_SECONDS
+        with Turn(self.service.tables, self.head.sid) as turn:
+            for attempt in attempts(longest_pause=0.1):
+                count("CommitRetries", bool(attempt))
+                # One conflict is common and cheap. A second means a crowd.
+                if crowded or attempt > 1:
+                    turn.wait()
+                if crowded or attempt:
+                    self.refresh()
+                draft = Draft(self.head, self.limits, self.service.now())
+                try:
+                    result = plan(draft)
+                    self._write(draft, crowded=turn.others_waiting)
+                    break
+                except Conflict:
+                    self.index.forget_pages(draft.pages)
         in_parallel(partial(jobs.start, self.service), draft.jobs_to_start)
         return result
 
-    def index_the_tail(self) -> None:
-        """Lets the index catch up after large commits. Until it has, lookups are slower but still right."""
-        target, rewrites = self.head.sequence, self.head.rewrites
-        if self.head.indexed == target:
-            return
-        slots = self.index.unindexed()
-        self.index.load(slots.keys())
-        groups = batches(sorted(slots), TRANSACTION_ITEMS - 1) or [[]]
-
-        def advance(draft: Draft, part: Mapping[int, Slots], *, is_last: bool) -> None:
-            if draft.head.rewrites == rewrites and draft.head.indexed < target:
-                draft.pages = self.index.advanced(part)
-                if is_last:
-                    draft.head.indexed = target
-
-        with suppress(Refusal):
-            for group in groups:
-                self.commit(partial(advance, part={n: slots[n] for n in group}, is_last=group is groups[-1]))
-
-    def _write(self, draft: Draft) -> None:
+    def _write(self, draft: Draft, *, crowded: bool) -> None:
         head = draft.head
         if head == self.head and not (draft.items or draft.removed or draft.pages):
             return
+        if crowded:
+            head.crowded_at = draft.now
         chunks = pack(head.sid, draft.entries)
-        if chunks and not draft.pages and head.sequence - head.indexed <= _INDEXED_IN_PLACE:
-            slots = self.index.unindexed(chunks)
-            if 1 + len(chunks) + len(draft.items) + len(draft.removed) + len(slots) <= TRANSACTION_ITEMS:
-                draft.pages = self.index.advanced(slots)
-                head.indexed = head.sequence
+        # One item is the head, and one may be the index's job.
+        room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items) - len(draft.removed)
+        if chunks and (room < 0 or sum(len(chunk.compressed) for chunk in chunks) > _CHUNKS_BYTES):
+            raise Refusal(Code.LIMIT_EXCEEDED, "That is more than one commit can hold. Send fewer at a time.")
+        if chunks:
+            self._index(draft, chunks, room)
         self.service.tables.write(
             [head, *chunks, *draft.items.values(), *draft.pages.values()], deletes=draft.removed
         )
         self.head = head
         self.index.after_our_commit(head, chunks, draft.pages)
         count("Events", len(draft.entries))
+
+    def _index(self, draft: Draft, chunks: list[Chunk], room: int) -> None:
+        """A small commit carries its own index pages. After a large one, a job brings them up to date."""
+        head = draft.head
+        if (
+            head.sequence - head.indexed <= _INDEXED_IN_PLACE
+            and len(slots := self.index.unindexed(chunks)) <= room
+        ):
+            draft.pages = self.index.advanced(slots)
+            head.indexed = head.sequence
+        elif not head.indexing:
+            head.indexing = True
+            draft.start_job("index")
 
 
 def _live_head(service: Service, tenant: str, session_id: str) -> Head:

@@ -19,6 +19,8 @@ from holdall_service.telemetry import MetricUnit, count, logger
 
 PART_BYTES = 8 * MIB
 _UPLOADS_PER_COMMIT = 40
+_STAGED_SECONDS = 24 * 3600
+_LONGEST_URL_SECONDS = 3600 + 60
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 
 Outcome = Blob | Refusal | Literal["needs a worker"]
@@ -41,10 +43,14 @@ def check_size(file: NewFile, limits: Limits, *, mime_type: str | None = None) -
         is_image = mime_type in MESSAGE_IMAGE_TYPES if mime_type else said_to_be_image
         applying.append("message_image_bytes" if is_image else "message_file_bytes")
     for name in applying:
-        if file.size > (limit := getattr(limits, name)):
-            raise Refusal(
-                Code.LIMIT_EXCEEDED, f"'{file.name}' is {file.size} bytes, and the limit is {limit} ({name})."
-            )
+        check_limit(file.name, file.size, limits, name)
+
+
+def check_limit(file_name: str, size: int, limits: Limits, limit_name: str) -> None:
+    if size > (limit := getattr(limits, limit_name)):
+        raise Refusal(
+            Code.LIMIT_EXCEEDED, f"'{file_name}' is {size} bytes, and the limit is {limit} ({limit_name})."
+        )
 
 
 def reserve(draft: Draft, upload: UploadItem) -> None:
@@ -56,7 +62,13 @@ def reserve(draft: Draft, upload: UploadItem) -> None:
 def accept_unsent(draft: Draft, upload: UploadItem, blob: Blob) -> None:
     """Settles an upload whose bytes the session already had. It got no URL, so it leaves no object."""
     _conclude(draft, upload, blob, {hash_key(blob.sha256): blob})
-    upload.due_at = None
+    if upload.settled:
+        upload.due_at = None
+
+
+def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
+    upload.state, upload.holds_object = "ready", keep_object
+    _close(draft, upload)
 
 
 def settle(
@@ -66,7 +78,11 @@ def settle(
 
     def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
         uploads = load(session, group)
-        unsettled = [uploads[each] for each in group if not uploads[each].settled]
+        unsettled = [
+            upload
+            for upload in map(uploads.__getitem__, group)
+            if upload.unread or (upload.staged and isinstance(outcomes[upload.upload_id], Refusal))
+        ]
         found = [outcomes[upload.upload_id] for upload in unsettled]
         stored = session.index.find(hash_key(each.sha256) for each in found if isinstance(each, Blob))
         blobs = {key: entry.content for key, entry in stored.items()}
@@ -77,9 +93,6 @@ def settle(
                 outcome = session_closed()
             if outcome != "needs a worker":
                 _conclude(draft, upload, outcome, blobs)
-                # An unwanted upload's URLs may still be used, so the sweeper looks again once they expire.
-                urls_expire_at = draft.now + session.service.settings.upload_url_seconds + 60
-                upload.due_at = None if upload.holds_object else urls_expire_at
             elif upload.state == "pending" or upload.due_at is not None:
                 upload.state, upload.due_at = "verifying", None
                 draft.put(upload)
@@ -93,9 +106,7 @@ def settle(
         if upload.holds_object:
             count("BytesStored", upload.size, unit=MetricUnit.Bytes)
     try:
-        in_parallel(
-            partial(discard, session.service), [each for each in uploads.values() if is_unwanted(each)]
-        )
+        discard_unwanted(session.service, uploads.values())
     except Exception:
         logger.exception("Left an unwanted object for the sweeper")
     return uploads
@@ -105,6 +116,10 @@ def is_unwanted(upload: UploadItem) -> bool:
     return upload.settled and not upload.holds_object
 
 
+def discard_unwanted(service: Service, uploads: Iterable[UploadItem]) -> None:
+    in_parallel(partial(discard, service), list(filter(is_unwanted, uploads)))
+
+
 def discard(service: Service, upload: UploadItem) -> None:
     if upload.size > PART_BYTES:
         service.bucket.abort_all(upload.object_key)
@@ -112,28 +127,42 @@ def discard(service: Service, upload: UploadItem) -> None:
 
 
 def _conclude(draft: Draft, upload: UploadItem, outcome: Blob | Refusal, blobs: dict[str, Blob]) -> None:
+    file = upload.declared
+    assert file
     try:
         if isinstance(outcome, Refusal):
             raise outcome
-        _add_file(draft, upload, outcome, blobs)
+        _require_as_declared(file, outcome)
+        if file.purpose == "workspace":
+            upload.state, upload.staged, upload.due_at = "staged", outcome, draft.now + _STAGED_SECONDS
+            draft.put(upload)
+            return
+        _add_file(draft, upload, file, outcome, blobs)
         upload.state = "ready"
     except Refusal as refusal:
         upload.state, upload.error = "failed", refusal.problem
+    _close(draft, upload)
+
+
+def _close(draft: Draft, upload: UploadItem) -> None:
     draft.head.pending_uploads -= 1
     draft.head.pending_bytes -= upload.size
-    upload.declared = upload.source = None
+    upload.declared = upload.source = upload.staged = None
+    # An unwanted upload's URLs may still be used, so the sweeper looks again once they have expired.
+    upload.due_at = None if upload.holds_object else draft.now + _LONGEST_URL_SECONDS
     draft.put(upload)
 
 
-def _add_file(draft: Draft, upload: UploadItem, blob: Blob, blobs: dict[str, Blob]) -> None:
-    file = upload.declared
-    assert file
+def _require_as_declared(file: NewFile, blob: Blob) -> None:
     if blob.size != file.size or file.sha256 not in (None, blob.sha256):
         differs = "size" if blob.size != file.size else "SHA-256"
         raise Refusal(
             Code.CONTENT_MISMATCH,
             f"The bytes that arrived do not have the declared {differs}. Upload them again.",
         )
+
+
+def _add_file(draft: Draft, upload: UploadItem, file: NewFile, blob: Blob, blobs: dict[str, Blob]) -> None:
     mime_type = media_type(blob.sniffed, file.name, file.mime_type)
     check_size(file, draft.limits, mime_type=mime_type)
     if hash_key(blob.sha256) not in blobs:

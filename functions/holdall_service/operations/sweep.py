@@ -10,14 +10,14 @@ from typing import Any
 from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.aws.tables import Conflict
-from holdall_service.operations import archives, ingest, jobs, settlement, sockets
+from holdall_service.operations import archives, bundles, ingest, jobs, settlement, sockets
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.stored import keys
 from holdall_service.stored.item import Item
 from holdall_service.stored.sockets import SocketGrant
-from holdall_service.stored.work import ArchiveItem, Job, UploadItem
+from holdall_service.stored.work import ArchiveItem, BundleItem, Job, UploadItem
 from holdall_service.telemetry import count, logger
 
 ABANDONED_SECONDS = 24 * 3600
@@ -57,6 +57,12 @@ def _revisit_upload(service: Service, upload: UploadItem) -> None:
         service.tables.write([upload])
         return
     session = Session.of(service, upload)
+    if upload.staged:
+        unused = Refusal(
+            Code.UPLOAD_EXPIRED, "No workspace change took it in 24 hours. Upload the file again."
+        )
+        settlement.settle(session, {upload.upload_id: unused})
+        return
     [upload] = ingest.advance(session, [upload])
     if upload.state != "pending":
         return
@@ -77,6 +83,7 @@ def _revisit_upload(service: Service, upload: UploadItem) -> None:
 
 _VISITS: dict[str, tuple[type[Item], Callable[[Service, Any], None]]] = {
     keys.UPLOAD: (UploadItem, _revisit_upload),
+    keys.BUNDLE: (BundleItem, bundles.tidy),
     keys.JOB: (Job, jobs.start),
     keys.ARCHIVE: (ArchiveItem, archives.drop),
     keys.GRANT: (SocketGrant, sockets.expire),

@@ -1,6 +1,6 @@
 """What each kind of job does."""
 
-from holdall_service.operations import archives, closing, erasure, ingest, jobs, purge
+from holdall_service.operations import archives, closing, erasure, indexing, ingest, jobs, scrubbing
 from holdall_service.operations.service import Service
 from holdall_service.stored.keys import Key
 from holdall_service.stored.work import JobKind
@@ -9,7 +9,8 @@ TASKS: dict[JobKind, jobs.Task] = {
     "verify": ingest.VERIFY,
     "archive": archives.BUILD,
     "close": closing.FINISH_CLOSING,
-    "scrub": purge.SCRUB,
+    "scrub": scrubbing.SCRUB,
+    "index": indexing.FOLLOW,
     "erase": erasure.ERASE,
 }
 

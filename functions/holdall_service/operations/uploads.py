@@ -8,7 +8,9 @@ from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.aws.presigner import CREATE_ONLY
 from holdall_service.aws.tables import Conflict
+from holdall_service.content.media_types import media_type
 from holdall_service.operations import files, ingest, records, settlement
+from holdall_service.operations.access import Caller
 from holdall_service.operations.admission import Wanted, admit
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
@@ -16,29 +18,34 @@ from holdall_service.operations.settlement import PART_BYTES
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.names import safe_name
+from holdall_service.protocol.tokens import Scope
 from holdall_service.protocol.uploads import CompleteUploads, NewFile, Part, Upload, Uploads
 from holdall_service.stored.entries import id_key
 from holdall_service.stored.work import UploadItem
 
 
-def begin(session: Session, new_files: Sequence[NewFile], *, idempotency_key: str | None) -> Uploads:
+def begin(
+    session: Session, caller: Caller, new_files: Sequence[NewFile], *, idempotency_key: str | None
+) -> Uploads:
+    for file in new_files:
+        caller.require(_scope_for(file.purpose == "workspace"))
     return _describe(
         session, admit(session, [Wanted(file) for file in new_files], idempotency_key=idempotency_key)
     )
 
 
-def status(session: Session, upload_id: str) -> Upload:
-    return _describe(session, _require(session, [upload_id])).uploads[0]
+def status(session: Session, caller: Caller, upload_id: str) -> Upload:
+    return _describe(session, _require(session, caller, [upload_id])).uploads[0]
 
 
-def complete(session: Session, request: CompleteUploads) -> Uploads:
+def complete(session: Session, caller: Caller, request: CompleteUploads) -> Uploads:
     return _describe(
-        session, ingest.advance(session, _require(session, request.upload_ids), hashes=request.sha256)
+        session, ingest.advance(session, _require(session, caller, request.upload_ids), hashes=request.sha256)
     )
 
 
-def cancel(session: Session, upload_id: str) -> None:
-    _require(session, [upload_id])
+def cancel(session: Session, caller: Caller, upload_id: str) -> None:
+    _require(session, caller, [upload_id])
     cancelled = Refusal(Code.UPLOAD_CANCELLED, "The upload was cancelled.")
     if settlement.settle(session, {upload_id: cancelled})[upload_id].state == "ready":
         raise Refusal(Code.UPLOAD_FINISHED, "The upload has finished. Delete its attachment instead.")
@@ -83,16 +90,20 @@ def copy(
     return _describe(target, ingest.advance(target, admit(target, wanted, idempotency_key=idempotency_key)))
 
 
-def _require(session: Session, upload_ids: Sequence[str]) -> list[UploadItem]:
+def _scope_for(for_workspace: bool) -> Scope:
+    return Scope.WORKSPACE if for_workspace else Scope.UPLOAD
+
+
+def _require(session: Session, caller: Caller, upload_ids: Sequence[str]) -> list[UploadItem]:
     found = settlement.load(session, filter(files.is_id, upload_ids))
     for upload_id in upload_ids:
         if upload_id not in found:
             raise Refusal(Code.UPLOAD_NOT_FOUND, f"This session has no upload {upload_id[:64]!r}.")
+        caller.require(_scope_for(found[upload_id].for_workspace))
     return [found[upload_id] for upload_id in upload_ids]
 
 
 def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
-    session.index_the_tail()
     ready = {id_key(upload.upload_id) for upload in uploads if upload.state == "ready"}
     entries = session.index.find(ready)
     if len(entries) < len(ready):
@@ -117,9 +128,18 @@ def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
         elif upload.state == "pending":
             url = session.service.presigner.put(upload.object_key, upload.size)
             answer.parts = [Part(number=1, offset=0, size=upload.size, url=url, headers=CREATE_ONLY)]
-        elif upload.state == "ready" and (entry := entries[id_key(upload.upload_id)]).listed:
+        elif upload.staged and upload.declared:
+            blob, name = upload.staged, upload.declared.name
+            answer.attachment = Attachment(
+                attachment_id=upload.upload_id,
+                name=name,
+                mime_type=media_type(blob.sniffed, name, None),
+                size=blob.size,
+                sha256=blob.sha256,
+            )
+        elif (entry := entries.get(id_key(upload.upload_id))) and entry.listed:
             answer.attachment = records.attachment(entry)
-        elif upload.state == "ready":
+        elif entry:
             answer.state, answer.error = "failed", files.no_such_attachment(upload.upload_id).problem
         return answer
 

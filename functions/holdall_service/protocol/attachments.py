@@ -18,6 +18,7 @@ class Attachment(BaseModel):
 class Ref(Attachment):
     local_path: str
     version: int
+    executable: bool = False
 
 
 class Record(BaseModel):

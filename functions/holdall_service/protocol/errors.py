@@ -16,6 +16,7 @@ class Code(StrEnum):
 
     BAD_REQUEST = "bad_request", 400
     INVALID_SESSION_ID = "invalid_session_id", 400
+    INVALID_PATH = "invalid_path", 400
     LIMIT_EXCEEDED = "limit_exceeded", 400
     CONTENT_MISMATCH = "content_mismatch", 400
     UNAUTHORIZED = "unauthorized", 401
@@ -29,6 +30,7 @@ class Code(StrEnum):
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     SESSION_EXISTS = "session_exists", 409
     SESSION_CLOSED = "session_closed", 409
+    PATH_CONFLICT = "path_conflict", 409
     CURSOR_AHEAD = "cursor_ahead", 409
     IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 409
     UPLOAD_FINISHED = "upload_finished", 409

@@ -27,6 +27,7 @@ class ArtifactEvent(_Numbered):
     mime_type: str
     size: int
     sha256: str
+    executable: bool = False
     data_uri: None = None
     purged: bool = Field(False, description="The file has been erased, and its names and hash with it.")
     extra: dict[str, Any]

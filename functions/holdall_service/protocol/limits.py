@@ -10,6 +10,11 @@ GIB = 1024 * MIB
 FORM_UPLOAD_BYTES = 4 * MIB
 DATA_URI_BYTES = 20 * MIB
 UPLOADS_PER_REQUEST = 500
+LINKS_PER_REQUEST = 1000
+CHANGES_PER_REQUEST = 2000
+# A file that travels in a workspace change, and all those of one request, once inflated.
+MEMBER_BYTES = MIB
+CHANGES_BYTES = 64 * MIB
 # With these two, any one event fits a WebSocket frame.
 DESCRIPTION_CHARACTERS = 1024
 EXTRA_BYTES = 4 * KIB

@@ -31,7 +31,7 @@ def _small_json(extra: dict[str, Any]) -> dict[str, Any]:
 Sha256 = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
 Description = Annotated[str, StringConstraints(max_length=DESCRIPTION_CHARACTERS)]
 Extra = Annotated[dict[str, Any], AfterValidator(_small_json)]
-UploadState = Literal["pending", "verifying", "ready", "failed"]
+UploadState = Literal["pending", "verifying", "staged", "ready", "failed"]
 
 
 class NewFile(BaseModel):
@@ -45,7 +45,10 @@ class NewFile(BaseModel):
     sha256: Sha256 | None = Field(None, description="If the session has these bytes, none are sent.")
     description: Description | None = None
     extra: Extra | None = None
-    purpose: Literal["message"] | None = Field(None, description="Hold the file to the message limits.")
+    purpose: Literal["message", "workspace"] | None = Field(
+        None,
+        description="`message`: hold it to the message limits. `workspace`: stage it for a workspace change.",
+    )
 
 
 class BeginUploads(BaseModel):

@@ -21,7 +21,7 @@ def _codec() -> TypeAdapter[list[Entry]]:
 
 
 def _compress(entries: list[Entry]) -> bytes:
-    return isal_zlib.compress(_codec().dump_json(entries), 2)
+    return isal_zlib.compress(_codec().dump_json(entries, exclude_none=True), 2)
 
 
 class Chunk(Item):

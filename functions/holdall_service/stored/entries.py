@@ -1,12 +1,15 @@
 """The entries of a session's log. An entry holds all that is known of its change."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
 from holdall_service.protocol.names import upload_path
+from holdall_service.protocol.paths import folders_of
 from holdall_service.protocol.sessions import SessionState
 
 
@@ -19,6 +22,15 @@ class Blob:
     crc32: int
     sniffed: str
     object_id: str
+    offset: int | None = None
+    """Set if the object is a bundle."""
+    deflated_size: int | None = None
+    """Set if the bundle holds the bytes deflated."""
+    compressible: bool | None = None
+
+    @property
+    def stored_size(self) -> int:
+        return self.size if self.deflated_size is None else self.deflated_size
 
 
 @dataclass(slots=True, kw_only=True)
@@ -38,16 +50,22 @@ class FileEntry(_Numbered):
     version: int = 1
     first_version: int = 1
     """The versions before this one have been purged."""
+    path: str | None = None
+    """None for an upload."""
+    node_id: str | None = None
     name: str
     mime_type: str
-    blob: Blob | None
+    blob: Blob | None = None
     """None once purged."""
+    executable: bool | None = None
+    kind: Kind | None = None
+    """Set if the writer chose one."""
     description: str | None = None
     extra: dict[str, Any] | None = None
 
     @property
     def relative_path(self) -> str:
-        return upload_path(self.attachment_id, self.name) if self.blob else ""
+        return self.path or (upload_path(self.attachment_id, self.name) if self.blob else "")
 
     @property
     def content(self) -> Blob:
@@ -60,12 +78,25 @@ class FileEntry(_Numbered):
 
     def scrubbed(self) -> "FileEntry":
         """The same event with nothing that tells what the file was."""
-        return replace(self, name="", mime_type="", blob=None, description=None, extra=None)
+        return replace(
+            self,
+            path=None,
+            name="",
+            mime_type="",
+            blob=None,
+            executable=None,
+            kind=None,
+            description=None,
+            extra=None,
+        )
 
     def index_keys(self) -> list[str]:
         keys = [id_key(self.attachment_id)]
         if self.blob:
             keys.append(hash_key(self.blob.sha256))
+        if self.path:
+            keys.append(version_key(self.attachment_id, self.version))
+            keys += _folder_keys(self.path.rpartition("/")[0])
         return keys
 
 
@@ -88,6 +119,19 @@ Entry = Annotated[FileEntry | ArchiveEntry | SessionEntry, Field(discriminator="
 
 def id_key(attachment_id: str) -> str:
     return f"id:{attachment_id}"
+
+
+def version_key(attachment_id: str, version: int) -> str:
+    return f"version:{attachment_id}:{version}"
+
+
+def folder_key(path: str) -> str:
+    return f"folder:{path}"
+
+
+@lru_cache(maxsize=64)
+def _folder_keys(folder: str) -> tuple[str, ...]:
+    return tuple(map(folder_key, folders_of(f"{folder}/")))
 
 
 def hash_key(sha256: str) -> str:

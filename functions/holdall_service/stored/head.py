@@ -22,6 +22,12 @@ class Head(SessionItem):
     """The last event that changed a file."""
     indexed: int = 0
     """The index covers the log up to here."""
+    indexing: bool = False
+    """A job is bringing the index up to date."""
+    crowded_at: float = 0
+    """When a commit last had other writers waiting behind it."""
+    purged_at: int = 0
+    """The last event that purged a file."""
     rewrites: int = 0
     """How often purges have rewritten the log."""
 

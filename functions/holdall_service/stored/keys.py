@@ -11,8 +11,12 @@ Table = Literal["catalog", "events"]
 
 SHARDS = 16
 DUE_SHARDS = 4
-OBJECTS, ARCHIVES, SPILLS = "objects", "archives", "tmp"
-UPLOAD, JOB, ARCHIVE, PAGE, GRANT = "upload", "job", "archive", "page", "grant"
+OBJECTS, BUNDLES, ARCHIVES, SPILLS = "objects", "bundles", "archives", "tmp"
+# What is made from files, and can be made again.
+DERIVED_AREAS = (SPILLS,)
+AREAS = (OBJECTS, BUNDLES, ARCHIVES, *DERIVED_AREAS)
+UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
+PAGE, GRANT = "page", "grant"
 
 
 class Key(NamedTuple):
@@ -48,6 +52,10 @@ def shards(sid: str) -> list[Partition]:
 
 def owned(sid: str, kind: str, name: str) -> Key:
     return Key("catalog", f"{sid}#{zlib.crc32(name.encode()) % SHARDS}", f"{kind}#{name}")
+
+
+def turns(sid: str) -> Partition:
+    return Partition("catalog", f"{sid}#turns")
 
 
 def grant(connection_id: str) -> Key:

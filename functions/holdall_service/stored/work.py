@@ -1,4 +1,4 @@
-"""Work in progress: uploads, jobs and archives."""
+"""Work in progress: uploads, bundles, jobs and archives."""
 
 from typing import Literal
 
@@ -7,9 +7,9 @@ from holdall_service.protocol.errors import Problem
 from holdall_service.protocol.uploads import NewFile, UploadState
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Blob
-from holdall_service.stored.item import SessionItem
+from holdall_service.stored.item import Item, SessionItem
 
-JobKind = Literal["verify", "archive", "close", "scrub", "erase"]
+JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index"]
 
 
 class UploadItem(SessionItem):
@@ -20,14 +20,22 @@ class UploadItem(SessionItem):
     """A digest of what was asked, to catch an Idempotency-Key used for something else."""
     state: UploadState = "pending"
     size: int
+    """What is reserved for it: 0 if the session already had the bytes."""
     declared: NewFile | None
     """Dropped when the upload settles, so that a purge finds names and hashes in the log alone."""
+    for_workspace: bool = False
     active_at: float
     multipart_id: str | None = None
     source: tuple[str, Blob] | None = None
     """For a copy: the other session's sid, and the bytes there."""
+    staged: Blob | None = None
+    """For a workspace: the verified bytes, until a change takes them."""
     holds_object: bool = False
     error: Problem | None = None
+
+    @property
+    def unread(self) -> bool:
+        return self.state in ("pending", "verifying")
 
     @property
     def settled(self) -> bool:
@@ -38,12 +46,36 @@ class UploadItem(SessionItem):
         return keys.in_bucket(keys.OBJECTS, self.sid, self.upload_id)
 
 
+class BundleItem(SessionItem):
+    """The claim on a bundle, written before the bundle is."""
+
+    bundle_id: str
+    members: int = 0
+    """Those that the log points to."""
+    dead: list[tuple[int, int]] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The offset and size of each member that is still to be blanked."""
+
+    @property
+    def object_key(self) -> str:
+        return keys.in_bucket(keys.BUNDLES, self.sid, self.bundle_id)
+
+
+class Receipt(Item):
+    """Which events a request made, so that repeating it makes no more."""
+
+    request: str
+    after: int
+    through: int
+
+
 class Job(SessionItem):
     """Background work. While a worker holds it, `due_at` is the end of its lease."""
 
     kind: JobKind
     subject: str = ""
     attempts: int = 0
+    rounds: int = 0
+    """How often it has run through and asked to run again."""
     leased: bool = False
 
 

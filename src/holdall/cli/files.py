@@ -14,6 +14,7 @@ from holdall.cli.connection import open_session
 from holdall.cli.output import complain, print_json, print_table, progress_bar, readable_size, readable_time
 from holdall.cli.parameters import AsJson, AttachmentId, AttachmentIds, Force, Output, SessionId, Yes, confirm
 from holdall.cli.saving import save
+from holdall_service.protocol.paths import in_uploads_folder
 
 app = typer.Typer()
 
@@ -56,7 +57,13 @@ def ls(session_id: SessionId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(listing.model_dump(mode="json", exclude={"next_page"}))
     else:
-        refs = (record.ref for record in listing.attachments.values())
+        # A workspace file goes by its path.
+        refs = (
+            each.ref.model_copy(update={"name": path})
+            if (path := _workspace_path(each.ref.local_path))
+            else each.ref
+            for each in listing.attachments.values()
+        )
         _print_files(sorted(refs, key=lambda ref: ref.name), as_json=False)
 
 
@@ -121,6 +128,11 @@ def rm(
             session.purge(attachment_id)
     if as_json:
         print_json({"purged": distinct})
+
+
+def _workspace_path(local_path: str) -> str | None:
+    path = local_path.partition("/")[2]
+    return None if in_uploads_folder(path) else path
 
 
 def _print_files(files: "Sequence[holdall.Attachment]", *, as_json: bool) -> None:

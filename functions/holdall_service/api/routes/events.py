@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from holdall_service.api.requests import TheCaller, ToRead
-from holdall_service.api.responses import WAIT_SECONDS, continuation
+from holdall_service.api.responses import WAIT_SECONDS, as_json, continuation
 from holdall_service.api.router import topic
 from holdall_service.operations import polling
 from holdall_service.operations.access import Caller
@@ -62,4 +62,4 @@ def _answer(request: Request, session: Session, caller: Caller, poll: Poll, *, o
         return continuation(
             request, {"after": page.next_cursor, "wait_seconds": round(wanted - WAIT_SECONDS, 3)}
         )
-    return Response(page.model_dump_json(), media_type="application/json")
+    return as_json(page)

@@ -2,13 +2,17 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 
-from holdall_service.api.requests import MayRedirect, ToRead, ToUploadTo
+from holdall_service.api.ranges import ranged
+from holdall_service.api.requests import MayRedirect, TheCaller, TheService, ToRead, ToUploadTo
 from holdall_service.api.responses import to_bucket
 from holdall_service.api.router import topic
-from holdall_service.operations import files, purge
+from holdall_service.operations import files, links, purge
+from holdall_service.operations.session import Session
 from holdall_service.protocol.attachments import Listing, Meta, Versions
+from holdall_service.protocol.tokens import Scope
+from holdall_service.stored.entries import FileEntry
 
 router = topic("Files")
 
@@ -28,6 +32,7 @@ async def list_files(
 
 @router.get("/sessions/{session_id}/artifacts/{attachment_id}", response_model=Meta)
 async def get_file(
+    request: Request,
     session: ToRead,
     attachment_id: str,
     mode: Literal["meta", "stream"] = "meta",
@@ -38,9 +43,23 @@ async def get_file(
 ) -> Meta | Response:
     """The file's details, or with `mode=stream` its bytes."""
     entry = files.require_version(session, attachment_id, version)
-    if mode == "meta":
-        return files.meta(session, entry, inline=inline, download=download)
-    return to_bucket(files.link(session, entry, download=download), redirect=redirect)
+    if mode == "stream" and redirect and entry.content.offset is not None:
+        return _bytes_of(request, session, entry, download=download)
+    url = links.link(session, entry, download=download, api_url=str(request.base_url).rstrip("/"))
+    return (
+        files.meta(session, entry, inline=inline, url=url)
+        if mode == "meta"
+        else to_bucket(url, redirect=redirect)
+    )
+
+
+@router.get("/links/{ticket}", response_class=Response)
+async def follow_link(request: Request, service: TheService, ticket: str) -> Response:
+    """A small workspace file's `url`. The link is its own authority, for 15 minutes."""
+    wanted = links.redeem(service, ticket)
+    session = Session.open(service, wanted.tenant, wanted.session_id)
+    entry = files.require_version(session, wanted.attachment_id, wanted.version)
+    return _bytes_of(request, session, entry, download=wanted.download)
 
 
 @router.get("/sessions/{session_id}/artifacts/{attachment_id}/versions")
@@ -49,6 +68,15 @@ async def list_versions(session: ToRead, attachment_id: str) -> Versions:
 
 
 @router.delete("/sessions/{session_id}/artifacts/{attachment_id}", status_code=204)
-async def purge_file(session: ToUploadTo, attachment_id: str) -> None:
+async def purge_file(session: ToUploadTo, caller: TheCaller, attachment_id: str) -> None:
     """Erases every version. Its events stay, without names or hashes."""
-    purge.purge(session, attachment_id)
+    purge.purge(session, attachment_id, is_admin=caller.may(Scope.ADMIN))
+
+
+def _bytes_of(request: Request, session: Session, entry: FileEntry, *, download: bool) -> Response:
+    headers = {
+        "Content-Type": entry.mime_type,
+        "Content-Disposition": links.disposition(entry, download=download),
+        "ETag": f'"{entry.content.sha256}"',
+    }
+    return ranged(request, files.read(session, entry), headers)

@@ -2,7 +2,7 @@
 
 from fastapi import UploadFile
 
-from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadTo
+from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadOrChange, ToUploadTo
 from holdall_service.api.router import topic
 from holdall_service.operations import access, uploads
 from holdall_service.protocol.attachments import Attachment
@@ -35,27 +35,27 @@ async def upload_by_form(
 
 @router.post("/sessions/{session_id}/uploads")
 async def begin_uploads(
-    session: ToUploadTo, body: BeginUploads, idempotency_key: IdempotencyKey = None
+    session: ToUploadOrChange, caller: TheCaller, body: BeginUploads, idempotency_key: IdempotencyKey = None
 ) -> Uploads:
     """Reserves room for the files, and says where to PUT each part."""
-    return uploads.begin(session, body.files, idempotency_key=idempotency_key)
+    return uploads.begin(session, caller, body.files, idempotency_key=idempotency_key)
 
 
 @router.post("/sessions/{session_id}/uploads/complete")
-async def complete_uploads(session: ToUploadTo, body: CompleteUploads) -> Uploads:
+async def complete_uploads(session: ToUploadOrChange, caller: TheCaller, body: CompleteUploads) -> Uploads:
     """Verifies what has arrived. An upload that still lacks parts stays `pending`. Safe to repeat."""
-    return uploads.complete(session, body)
+    return uploads.complete(session, caller, body)
 
 
 @router.get("/sessions/{session_id}/uploads/{upload_id}")
-async def get_upload(session: ToUploadTo, upload_id: str) -> Upload:
+async def get_upload(session: ToUploadOrChange, caller: TheCaller, upload_id: str) -> Upload:
     """The upload's state, with fresh URLs for the parts that are still missing."""
-    return uploads.status(session, upload_id)
+    return uploads.status(session, caller, upload_id)
 
 
 @router.delete("/sessions/{session_id}/uploads/{upload_id}", status_code=204)
-async def cancel_upload(session: ToUploadTo, upload_id: str) -> None:
-    uploads.cancel(session, upload_id)
+async def cancel_upload(session: ToUploadOrChange, caller: TheCaller, upload_id: str) -> None:
+    uploads.cancel(session, caller, upload_id)
 
 
 @router.post("/sessions/{session_id}/copies")

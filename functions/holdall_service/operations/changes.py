@@ -1,0 +1,122 @@
+"""Changing a workspace: one request is one commit, with an event for each file that differs."""
+
+import secrets
+from collections import Counter
+from contextlib import suppress
+
+from holdall_service.content.members import Member, read_member
+from holdall_service.operations import bundles, settlement
+from holdall_service.operations.bundles import NewBundle
+from holdall_service.operations.draft import Draft
+from holdall_service.operations.files import is_id
+from holdall_service.operations.session import Session
+from holdall_service.operations.sessions import idempotency_mismatch
+from holdall_service.operations.versioning import Versioning
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import CHANGES_BYTES
+from holdall_service.protocol.paths import unwritable_because
+from holdall_service.protocol.workspaces import Changed, ChangeResult, Changes
+from holdall_service.stored import keys
+from holdall_service.stored.entries import Entry, FileEntry, hash_key, id_key
+from holdall_service.stored.work import BundleItem, Receipt
+
+# A transaction is 100 items at most, and each staged upload is one.
+_UPLOADS_PER_REQUEST = 32
+
+
+def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
+    _check(request)
+    members = {each.path: read_member(each) for each in request.changes if each.content is not None}
+    head, service = session.head, session.service
+    digest = head.derive(
+        "changes",
+        request.model_dump_json(exclude={"changes": {"__all__": {"content"}}}, exclude_defaults=True),
+        *(member.examined.sha256 for member in members.values()),
+    )
+    receipt_key = keys.owned(
+        head.sid, keys.RECEIPT, head.derive("changes", idempotency_key or secrets.token_hex())
+    )
+    ids = {change.path: head.derive("path", change.path) for change in request.changes}
+    bundle = _bundle_of_new(session, members, ids)
+    upload_ids = [
+        change.upload_id for change in request.changes if change.upload_id and is_id(change.upload_id)
+    ]
+    planned = False
+
+    def plan(draft: Draft) -> tuple[Changed, Versioning | None]:
+        nonlocal planned
+        if receipt := service.tables.get(Receipt, receipt_key):
+            if receipt.request != digest:
+                raise idempotency_mismatch()
+            latest = session.index.find(map(id_key, ids.values()))
+            return _results(
+                ids, latest, list(session.log.entries(receipt.after, receipt.through)), draft
+            ), None
+        draft.require_open()
+        if planned and bundle and not _is_unclaimed(session, bundle):
+            raise bundles.lost()
+        planned, after = True, draft.head.sequence
+        versioning = Versioning(session, draft, ids, members, bundle, settlement.load(session, upload_ids))
+        versioning.apply(request)
+        if draft.entries:
+            draft.put(Receipt(key=receipt_key, request=digest, after=after, through=draft.head.sequence))
+        return _results(ids, versioning.latest, draft.entries, draft), versioning
+
+    try:
+        changed, versioning = session.commit(plan)
+    except Refusal:
+        if bundle:
+            bundles.tidy(service, bundle.item)
+        raise
+    # The sweeper makes up for a failure here.
+    with suppress(Exception):
+        if bundle and versioning is None:
+            bundles.tidy(service, bundle.item)
+        settlement.discard_unwanted(service, versioning.uploads.values() if versioning else [])
+    return changed
+
+
+def _check(request: Changes) -> None:
+    for change in request.changes:
+        if reason := unwritable_because(change.path):
+            raise Refusal(Code.INVALID_PATH, f"The path {change.path[:200]!a} cannot be used: {reason}.")
+    for path, times in Counter(change.path for change in request.changes).most_common(1):
+        if times > 1:
+            raise Refusal(
+                Code.INVALID_PATH, f"'{path}' is named {times} times. Change a path once in a request."
+            )
+    if sum(change.size or 0 for change in request.changes if change.content is not None) > CHANGES_BYTES:
+        raise Refusal(
+            Code.LIMIT_EXCEEDED, f"One request's content may inflate to {CHANGES_BYTES} bytes at most."
+        )
+    if sum(change.upload_id is not None for change in request.changes) > _UPLOADS_PER_REQUEST:
+        raise Refusal(Code.LIMIT_EXCEEDED, f"One request may name {_UPLOADS_PER_REQUEST} uploads at most.")
+
+
+def _bundle_of_new(session: Session, members: dict[str, Member], ids: dict[str, str]) -> NewBundle | None:
+    by_hash = {hash_key(member.examined.sha256): member for member in members.values()}
+    # The ids are asked for too, so that the plan's own lookups need no further round trip.
+    known = session.index.find([*by_hash, *map(id_key, ids.values())])
+    new = [member for key, member in by_hash.items() if key not in known]
+    return NewBundle(session, new) if new and session.head.state == "open" else None
+
+
+def _is_unclaimed(session: Session, bundle: NewBundle) -> bool:
+    stored = session.service.tables.get(BundleItem, bundle.item.key)
+    return stored is not None and stored.revision == bundle.item.revision
+
+
+def _results(
+    ids: dict[str, str], latest: dict[str, FileEntry], entries: list[Entry], draft: Draft
+) -> Changed:
+    written = {entry.attachment_id: entry for entry in entries if isinstance(entry, FileEntry)}
+
+    def result(path: str, attachment_id: str) -> ChangeResult:
+        new = written.get(attachment_id)
+        entry = new or latest.get(id_key(attachment_id))
+        version = entry.version if entry else 0
+        return ChangeResult(
+            path=path, attachment_id=attachment_id, version=version, change_type=new and new.change
+        )
+
+    return Changed(changes=[result(*each) for each in ids.items()], cursor=draft.head.sequence)

@@ -1,0 +1,47 @@
+"""What a client needs to restore a workspace: where each file's bytes lie, and links to those objects."""
+
+from collections.abc import Iterable
+
+from holdall_service.operations.session import Session
+from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceFile, WorkspaceInfo
+from holdall_service.stored import keys
+from holdall_service.stored.entries import FileEntry
+
+_AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS}
+
+
+def info(session: Session) -> WorkspaceInfo:
+    head = session.head
+    return WorkspaceInfo(workspace_id=head.derive("workspace"), state=head.state, limits=session.limits)
+
+
+def snapshot(session: Session) -> Snapshot:
+    cursor = session.head.sequence
+    files = [located(entry, entry.relative_path) for entry in session.log.files_at(cursor).values()]
+    return Snapshot.model_construct(workspace_id=info(session).workspace_id, cursor=cursor, files=files)
+
+
+def located(entry: FileEntry, path: str) -> WorkspaceFile:
+    blob = entry.content
+    return WorkspaceFile(
+        path=path,
+        size=blob.size,
+        sha256=blob.sha256,
+        executable=bool(entry.executable) and path == entry.path,
+        object=("o" if blob.offset is None else "b") + blob.object_id,
+        offset=blob.offset or 0,
+        length=blob.stored_size,
+        deflated=blob.deflated_size is not None,
+    )
+
+
+def links(session: Session, objects: Iterable[str]) -> Links:
+    """Each link is under the session's own prefix, whatever is asked for."""
+
+    def link(name: str) -> str:
+        key = keys.in_bucket(_AREAS[name[0]], session.head.sid, name[1:])
+        return session.service.presigner.get(
+            key, content_type="application/octet-stream", disposition="attachment"
+        )
+
+    return Links(links={name: link(name) for name in objects})

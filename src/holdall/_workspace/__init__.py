@@ -1,0 +1,1 @@
+"""Keeping a folder and a session's workspace the same."""

@@ -1,0 +1,128 @@
+"""A workspace's files on disk. No link is followed, and nothing but a regular file is opened."""
+
+import errno
+import hashlib
+import io
+import os
+import stat
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from holdall._workspace.reports import Skipped
+from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
+from holdall_service.protocol.paths import STATE_FOLDER, unwritable_because
+
+_READ_FLAGS = os.O_RDONLY | sum(getattr(os, each, 0) for each in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+_LONGEST_TICK_SECONDS = 0.05
+HAS_EXECUTABLE_BIT = os.name != "nt"
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file does. The change time shows a rewrite that put the modification time back."""
+
+    size: int
+    mode: int
+    inode: int
+    modified: int
+    changed: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        inode = status.st_ino if HAS_EXECUTABLE_BIT else 0  # A listing has none on Windows.
+        return cls(status.st_size, status.st_mode, inode, status.st_mtime_ns, status.st_ctime_ns)
+
+    @property
+    def executable(self) -> bool:
+        return HAS_EXECUTABLE_BIT and bool(self.mode & stat.S_IXUSR)
+
+    def settled_by(self, clock: int) -> bool:
+        """A file written in the clock's current tick could be written again and keep its stamp."""
+        return (self.changed if HAS_EXECUTABLE_BIT else self.modified) < clock
+
+
+class Scan(NamedTuple):
+    files: dict[str, Stamp]
+    skipped: list[Skipped]
+    clock: int
+
+
+def file_system_clock(root: Path) -> int:
+    """The time by the folder's own clock, which may tick coarsely or be another machine's.
+
+    Waits for the next tick, so that what was written before this call counts as settled.
+    """
+    marker = root / STATE_FOLDER / "clock"
+
+    def read() -> int:
+        marker.unlink(missing_ok=True)
+        with marker.open("xb") as file:
+            return os.fstat(file.fileno()).st_mtime_ns
+
+    first, deadline = read(), time.monotonic() + _LONGEST_TICK_SECONDS
+    while (now := read()) == first and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return now
+
+
+def scan(root: Path, rules: Rules, clock: int) -> Scan:
+    found = Scan({}, [], clock)
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        try:
+            with os.scandir(root / folder) as listing:
+                entries = list(listing)
+        except OSError as error:
+            if not folder:
+                raise
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+                found.skipped.append(Skipped(folder[:-1], unreadable(error)))
+            continue
+        is_environment = folder and any(entry.name in _ENVIRONMENT_MARKERS for entry in entries)
+        if is_environment and not rules.asks_for(folder[:-1], is_folder=True):
+            found.skipped.append(Skipped(folder[:-1], VIRTUAL_ENVIRONMENT))
+            continue
+        for entry in entries:
+            if (path := folder + entry.name) != STATE_FOLDER and _note(found, rules, entry, path):
+                folders.append(f"{path}/")
+    found.skipped.sort()
+    return found
+
+
+def open_regular(path: str | Path) -> tuple[io.FileIO, Stamp]:
+    """The stamp is from before any read, so a write during the read shows at the next look."""
+    descriptor = os.open(path, _READ_FLAGS)
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode):
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "not a regular file")
+    return io.FileIO(descriptor), Stamp.of(status)
+
+
+def sha256_of(file: io.FileIO) -> str:
+    return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def unreadable(error: OSError) -> str:
+    return f"cannot be read: {error.strerror}"
+
+
+def _note(found: Scan, rules: Rules, entry: os.DirEntry[str], path: str) -> bool:
+    """Whether it is a folder to go into."""
+    try:
+        is_folder = entry.is_dir(follow_symlinks=False)
+        reason = rules.reason_to_skip(path, entry.name, is_folder=is_folder)
+        if is_folder and not (reason := reason or unwritable_because(path)):
+            return True
+        if not reason and entry.is_file(follow_symlinks=False):
+            found.files[path] = Stamp.of(entry.stat(follow_symlinks=False))
+            return False
+        reason = reason or ("a symbolic link" if entry.is_symlink() else "not a regular file")
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        reason = unreadable(error)
+    found.skipped.append(Skipped(path, reason))
+    return False

@@ -1,0 +1,138 @@
+"""Fetching a snapshot's files in few requests: neighbours in a bundle come as one range."""
+
+import asyncio
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from isal import isal_zlib
+
+from holdall._claims import open_scratch
+from holdall._downloads import Download, Stored
+from holdall._errors import CorruptDownload, HoldallError, NotFound, Unavailable, local_file
+from holdall._http import Api, refusal_in
+from holdall._progress import Meter
+from holdall._retries import Backoff
+from holdall._tasks import together
+from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST, MIB
+from holdall_service.protocol.workspaces import Links, WantedLinks, WorkspaceFile
+
+_IN_MEMORY_BYTES = 2 * MIB
+# Reading over a gap this small is quicker than another request.
+_GAP_BYTES = 256 * KIB
+_REQUESTS_IN_FLIGHT = 16
+
+Deliver = Callable[[WorkspaceFile, bytes | Path], None]
+"""Takes a file's checked bytes, or a scratch file that holds them. Runs on a thread, one call at a time."""
+
+
+class _Span(NamedTuple):
+    object: str
+    start: int
+    stop: int
+    files: list[WorkspaceFile]
+
+
+class Fetcher:
+    def __init__(self, api: Api, route: str, *, scratch: Path, meter: Meter, deliver: Deliver) -> None:
+        self._api = api
+        self._route = route
+        self._scratch = scratch
+        self._meter = meter
+        self._deliver = deliver
+        self._links: dict[str, str] = {}
+        self._writing = asyncio.Lock()
+
+    async def fetch(self, files: Sequence[WorkspaceFile]) -> None:
+        spans = _spans(files)
+
+        async def work(waiting: Iterator[_Span]) -> None:
+            for span in waiting:
+                await (self._large(span) if span.files[0].size > _IN_MEMORY_BYTES else self._small(span))
+
+        while group := list(itertools.islice(spans, LINKS_PER_REQUEST)):
+            await self._sign(*{span.object for span in group})
+            waiting = iter(group)
+            await together(work(waiting) for _ in range(_REQUESTS_IN_FLIGHT))
+
+    async def _sign(self, *objects: str) -> None:
+        answer = await self._api.post(f"{self._route}/links", Links, WantedLinks(objects=list(objects)))
+        self._links |= answer.links
+
+    async def _small(self, span: _Span) -> None:
+        data = await self._range(span) if span.stop > span.start else b""
+
+        def unpack() -> None:
+            for file in span.files:
+                self._deliver(file, _checked(file, data[file.offset - span.start :][: file.length]))
+
+        async with self._writing:
+            await asyncio.to_thread(unpack)
+        self._meter.add(sum(file.size for file in span.files))
+
+    async def _range(self, span: _Span) -> memoryview:
+        backoff = Backoff(self._api.retries)
+        headers = {"Accept-Encoding": "identity", "Range": f"bytes={span.start}-{span.stop - 1}"}
+        while True:
+            try:
+                async with self._api.link("GET", self._links[span.object], headers=headers) as response:
+                    if not response.is_success:
+                        raise await refusal_in(response)
+                    data = memoryview(await response.aread())
+                    return data if "Content-Range" in response.headers else data[span.start :]
+            except NotFound:
+                raise
+            except HoldallError as error:
+                await backoff.pause_or_raise(error)
+                if not isinstance(error, Unavailable):
+                    await self._sign(span.object)
+
+    async def _large(self, span: _Span) -> None:
+        [file] = span.files
+
+        async def fresh_url() -> str:
+            await self._sign(span.object)
+            return self._links[span.object]
+
+        stored = Stored(
+            name=file.path,
+            size=file.size,
+            sha256=file.sha256,
+            url=self._links[span.object],
+            fresh_url=fresh_url,
+        )
+        # Named for the path and the bytes, so that a pull that was killed goes on with it.
+        scratch = self._scratch / hashlib.sha256(f"{file.sha256}{file.path}".encode()).hexdigest()
+        with local_file("write", scratch), open_scratch(scratch) as target:
+            await Download(self._api, stored, target, self._meter.share()).run()
+        async with self._writing:
+            await asyncio.to_thread(self._deliver, file, scratch)
+
+
+def _spans(files: Sequence[WorkspaceFile]) -> Iterator[_Span]:
+    span = None
+    for file in sorted(files, key=lambda each: (each.object, each.offset)):
+        stop = file.offset + file.length
+        is_near = span and span.object == file.object and file.offset - span.stop <= _GAP_BYTES
+        if span and is_near and file.size <= _IN_MEMORY_BYTES:
+            span.files.append(file)
+            span = span._replace(stop=stop) if stop > span.stop else span
+        else:
+            if span:
+                yield span
+            span = _Span(file.object, file.offset, stop, [file])
+    if span:
+        yield span
+
+
+def _checked(file: WorkspaceFile, packed: bytes | memoryview) -> bytes:
+    try:
+        inflater = isal_zlib.decompressobj(-isal_zlib.MAX_WBITS)
+        data = inflater.decompress(packed, file.size + 1) if file.deflated else bytes(packed)
+    except isal_zlib.error:  # type: ignore[misc]
+        data = b""
+    if hashlib.sha256(data).hexdigest() != file.sha256:
+        raise CorruptDownload(f"The bytes received for {file.path} are not those that were stored.")
+    return data

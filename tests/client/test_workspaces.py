@@ -1,0 +1,368 @@
+import asyncio
+import os
+import shutil
+import stat
+import tempfile
+import threading
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from holdall import AsyncHoldall, ConnectionFailed, Holdall, InvalidRequest, LimitExceeded, LocalFileError
+from tests.client.folders import contents, fill
+from tests.support.samples import noise
+from tests.support.tenants import MIB
+
+
+@pytest.fixture
+def here(session):
+    return session.workspace("a")
+
+
+@pytest.fixture
+def there(session):
+    return session.workspace("b")
+
+
+def changes(session, after=0):
+    return sorted(
+        (event.change_type, event.relative_path, event.node_id) for event in session.events(after=after)
+    )
+
+
+def is_change(request):
+    return request.path.endswith("/changes")
+
+
+def lose_the_answer(exchange):
+    exchange.forward()
+
+
+def test_a_pull_restores_bytes_exec_bits_and_read_only_uploads(session, here, there):
+    files = {"run.sh": b"echo", "pkg/__init__.py": b"", "结果 🚀.txt": b"x" * 999, "big.bin": noise(9 * MIB)}
+    files |= {"CON.txt": b"1", "a?.txt": b"2", "Plot.png": b"3", "plot.png": b"4", "medium": noise(MIB + 1)}
+    fill("a", files)
+    Path("a/run.sh").chmod(0o755)
+    os.utime("a/CON.txt", (0, 0))
+    upload = f"attachments/{session.upload(b'spec', name='spec.md').attachment_id}/spec.md"
+    assert here.push().created == sorted(files)
+    there.pull()
+    assert contents("b") == contents("a") | {upload: (b"spec", False)}
+    assert contents("b")["run.sh"] == (b"echo", True)
+    assert not Path("b", upload).stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)
+
+    Path("a/run.sh").chmod(0o644)
+    assert here.push().updated == there.pull().written == ["run.sh"]
+    assert contents("b")["run.sh"] == (b"echo", False)
+
+
+def test_nothing_travels_twice(here, there, relay):
+    fill("a", {f"{n}.txt": b"%d" % n for n in range(30)})
+    here.push()
+    there.pull()
+    relay.heal()
+    Path("a/1.txt").touch()
+    for report in (here.push(), there.push(), there.pull()):
+        assert not any(vars(report).values())
+    assert [request.method for request in relay.requests] == ["GET"] * 3
+
+
+def test_a_rewrite_that_keeps_size_and_time_is_never_missed(here):
+    fill("a", {"a.txt": b"00"})
+    for n in range(10):
+        here.push()
+        before = Path("a/a.txt").stat()
+        Path("a/a.txt").write_bytes(b"%02d" % (n + 1))
+        os.utime("a/a.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+        assert here.push().updated == ["a.txt"]
+
+
+def test_every_skip_has_a_reason_and_no_link_is_followed(here):
+    fill(".", {"outside/secret": b"s"})
+    skipped = [
+        "attachments/x",
+        "__pycache__/x",
+        "src/.git/x",
+        "node_modules/x",
+        "env/pyvenv.cfg",
+        ".env",
+        ".env.prod",
+    ]
+    fill("a", dict.fromkeys([*skipped, "x.log", "line\nbreak", "src/attachments/kept", ".env.example"], b"1"))
+    fill("a", {".holdallignore": b"\xef\xbb\xbf*.log\r\n", os.fsdecode(b"latin\xe9"): b"1"})
+    for name, target in {
+        "file": "../outside/secret",
+        "folder": "../outside",
+        "dangling": "no",
+        "loop": ".",
+    }.items():
+        Path("a", name).symlink_to(target)
+    os.mkfifo("a/pipe")
+    pushed = here.push()
+    assert pushed.created == [".env.example", ".holdallignore", "src/attachments/kept"]
+    assert {each.path for each in pushed.skipped if each.reason} == {
+        *["attachments", "__pycache__", "src/.git", "node_modules", "env", ".env", ".env.prod", "x.log"],
+        *["line\nbreak", "latin\udce9", "file", "folder", "dangling", "loop", "pipe"],
+    }
+
+
+def test_what_is_skipped_by_default_comes_only_when_it_is_singled_out(session):
+    fill("a", dict.fromkeys(["src/.env", "src/a.py", "node_modules/m/i.js", "env/pyvenv.cfg", "x.tmp"], b"1"))
+    assert session.workspace("a", include="src/", exclude="*.tmp").push().created == ["src/a.py"]
+    asked = session.workspace("a", include=[".env", "node_modules/", "env"], exclude="*.tmp")
+    assert asked.push().created == ["env/pyvenv.cfg", "node_modules/m/i.js", "src/.env"]
+    assert session.workspace("a").push().deleted == []
+
+
+def test_a_fresh_missing_or_stale_folder_deletes_nothing(session, here, there):
+    fill("a", {"a.txt": b"1"})
+    here.push()
+    with pytest.raises(LocalFileError):
+        there.push()
+    Path("b").mkdir()
+    assert there.push().deleted == []
+    there.pull()
+    fill("a", {"a.txt": b"newer"})
+    here.push()
+    Path("b/a.txt").unlink()
+    assert there.push().deleted == []
+    assert there.pull().written == ["a.txt"]
+
+
+def test_a_folders_state_belongs_to_one_session(client, here):
+    fill("a", {"a.txt": b"1"})
+    here.push()
+    assert client.create_session().workspace("a").push().created == ["a.txt"]
+
+
+def test_a_push_past_a_limit_says_so_and_deletes_nothing(client):
+    for limit, data in {"file_bytes": bytes(11), "session_bytes": bytes(10)}.items():
+        session = client.create_session(limits={limit: 10})
+        fill(limit, {"old": b"1"})
+        session.workspace(limit).push()
+        Path(limit, "old").unlink()
+        fill(limit, {"new": data})
+        with pytest.raises(LimitExceeded, match=limit):
+            session.workspace(limit).push()
+        assert changes(session) == [("created", "old", None)]
+
+
+def test_a_pull_keeps_local_edits_unless_forced(here, there):
+    names = ["edited here", "edited in both", "removed there", "deleted here"]
+    fill("a", dict.fromkeys(names, b"base"))
+    here.push()
+    there.pull()
+    fill("b", dict.fromkeys([*names[:3], "new in both", "only here"], b"mine"))
+    Path("b/deleted here").unlink()
+    fill("a", {"edited in both": b"theirs", "new in both": b"theirs"})
+    Path("a/removed there").unlink()
+    here.push()
+    mine = contents("b")
+    assert {each.path for each in there.pull().skipped} == {*names, "new in both"}
+    assert contents("b") == mine
+    there.pull(force=True)
+    assert contents("b") == contents("a") | {"only here": (b"mine", False), "removed there": (b"mine", False)}
+
+
+def test_a_pull_never_writes_through_a_link_or_into_git(session, there):
+    for path in ("linked/a.txt", "b.txt", ".git/hooks/pre-commit"):
+        session.register(b"theirs", path=path)
+    fill(".", {"outside/b.txt": b"mine", "b/keep": b""})
+    Path("b/linked").symlink_to("../outside")
+    Path("b/b.txt").symlink_to("../outside/b.txt")
+    assert there.pull().written == []
+    assert there.pull(force=True).written == ["b.txt", "linked/a.txt"]
+    assert (contents("outside"), Path("b/.git").exists()) == ({"b.txt": (b"mine", False)}, False)
+
+
+def test_an_edit_during_a_pull_is_kept(session, there, relay):
+    session.register(b"theirs", path="a.txt")
+
+    def edit_first(exchange):
+        fill("b", {"a.txt": b"mine"})
+        exchange.answer(*exchange.forward())
+
+    relay.on(lambda request: not request.to_api, edit_first)
+    assert [each.path for each in there.pull().skipped] == ["a.txt"]
+    assert Path("b/a.txt").read_bytes() == b"mine"
+
+
+def test_a_push_whose_answer_never_came_repeats_no_event_and_misses_no_revert(session, here, relay):
+    fill("a", {"reverted": b"1", "removed": b"1"})
+    here.push()
+    fill("a", {"reverted": b"2", "new": b"2", "brief": b"2"})
+    relay.on(is_change, lose_the_answer, times=99)
+    with pytest.raises(ConnectionFailed):
+        here.push()
+    relay.heal()
+    fill("a", {"reverted": b"1"})
+    Path("a/brief").unlink()
+    here.push()
+    assert [(event.change_type, event.relative_path) for event in session.events(after=2)] == [
+        ("created", "brief"),
+        ("created", "new"),
+        ("updated", "reverted"),
+        ("updated", "reverted"),
+        ("deleted", "brief"),
+    ]
+
+
+@pytest.mark.parametrize("size", [1000, 3 * MIB])
+def test_a_file_rewritten_during_pushes_always_matches_its_hash(session, here, size):
+    fill("a", {"busy": bytes(size)})
+    done = threading.Event()
+
+    def rewrite():
+        with Path("a/busy").open("r+b", buffering=0) as file:
+            while not done.wait(0.002):
+                file.seek(0)
+                file.write(os.urandom(1) * size)
+
+    writer = threading.Thread(target=rewrite)
+    writer.start()
+    try:
+        for _ in range(3):
+            here.push()
+    finally:
+        done.set()
+        writer.join()
+    here.push()
+    # `read` checks each version against its hash.
+    versions = [session.read(event.attachment_id, version=event.version) for event in session.events()]
+    assert len(versions) > 1
+    assert versions[-1] == Path("a/busy").read_bytes()
+
+
+def test_a_large_push_is_many_requests(session, here, there, relay):
+    fill(
+        "a", {f"{n % 7}/{n}": b"%d" % n for n in range(2100)} | {f"noise{n}": noise(MIB, n) for n in range(8)}
+    )
+    assert len(here.push().created) == session.info().last_sequence == 2108
+    assert sum(map(is_change, relay.requests)) >= 4
+    there.pull()
+    assert contents("b") == contents("a")
+
+
+def test_a_step_publishes_what_changed_inside_it(session, here):
+    fill("a", {"kept": b"1", "edited": b"1", "removed": b"1"})
+    here.push()
+    fill("a", {"from before": b"1"})
+    with here.step("runner") as step:
+        fill("a", {"edited": b"2", "new": b"2"})
+        Path("a/removed").unlink()
+    assert step.pushed.created == ["new"]
+    assert changes(session, 3) == [
+        ("created", "new", "runner"),
+        ("deleted", "removed", "runner"),
+        ("updated", "edited", "runner"),
+    ]
+
+
+@pytest.mark.parametrize("publish", [False, True])
+def test_a_failed_step_publishes_only_if_asked_and_nothing_is_forgotten(session, here, publish):
+    with pytest.raises(ZeroDivisionError), here.step("runner", publish_on_failure=publish):
+        Path("a/out").write_text(str(Path("a/partial").write_text("1") / 0))
+    assert changes(session) == [("created", "partial", "runner")] * publish
+    here.push()
+    assert len(changes(session)) == 1
+
+
+def test_hooks_act_on_the_chosen_types_of_node(session, here):
+    for node_id, node_type, success in [("p", "python", True), ("h", "human", True), ("x", "agent", False)]:
+        here.before_node(node_id, node_type)
+        fill("a", {node_id: b"1"})
+        here.after_node(node_id, success=success)
+    assert changes(session) == [("created", "p", "p")]
+
+
+def test_code_can_register_a_file_or_bytes(session, here):
+    fill("a", {"out/report.csv": b"a,b"})
+    with here.step("runner"):
+        fill("a", {"out/report.csv": b"a,b,c"})
+        report = here.register("out/report.csv", name="Report", description="Totals", node_id="runner")
+    large = session.register(noise(2 * MIB), name="clip.bin", kind="video")
+    records = session.listing().attachments
+    assert (records[report.attachment_id].ref.name, records[report.attachment_id].description) == (
+        "Report",
+        "Totals",
+    )
+    assert (records[large.attachment_id].kind, session.read(large.attachment_id)) == ("video", noise(2 * MIB))
+    assert len(changes(session)) == 2
+    with pytest.raises(InvalidRequest):
+        here.register("../elsewhere")
+    with pytest.raises(InvalidRequest):
+        session.register(b"", path="../elsewhere")
+
+
+def test_a_sandbox_needs_only_the_workspace_scope_to_publish(session, connect, tenant):
+    fill("a", {"small": b"1", "large": noise(2 * MIB)})
+    sandbox = connect(tenant.token("workspace", session=session.id))
+    assert sandbox.session(session.id).workspace("a").push().created == ["large", "small"]
+
+
+def test_watching_publishes_each_change_from_asyncio(session, through_relay):
+    fill("a", {"first": b"1"})
+
+    async def watch():
+        async with through_relay(AsyncHoldall) as client:
+            pushes = client.session(session.id).workspace("a").watch("live")
+            first = await anext(pushes)
+            Path("a/first").rename("a/second")
+            second = await anext(pushes)
+            await pushes.aclose()
+            return first.created, second.created, second.deleted
+
+    assert asyncio.run(watch()) == (["first"], ["second"], ["first"])
+
+
+PATHS = st.sampled_from(["a", "b", "a/a", "a/b", "a/a/a", "b/a"])
+EDITS = st.lists(st.tuples(PATHS, st.sampled_from([b"", b"1", b"2", "chmod", "remove"])), max_size=4)
+
+
+def edit(folder, path, action):
+    target = folder / path
+    if action == "chmod":
+        if target.is_file():
+            target.chmod(target.stat().st_mode ^ 0o111)
+        return
+    for each in target.relative_to(folder).parents:
+        if (folder / each).is_file():
+            (folder / each).unlink()
+    if target.is_dir():
+        shutil.rmtree(target)
+    if action == "remove":
+        target.unlink(missing_ok=True)
+    else:
+        fill(folder, {path: action})
+
+
+def test_after_any_edits_pushes_and_pulls_the_folders_and_the_events_agree(stack, tenant, tmp_path):
+    @settings(max_examples=20)
+    @given(st.lists(st.tuples(st.integers(0, 1), EDITS, st.booleans()), min_size=2, max_size=6))
+    def check(turns):
+        session = client.create_session()
+        folders = [Path(tempfile.mkdtemp(dir=tmp_path)) for _ in range(2)]
+        workspaces = [session.workspace(folder) for folder in folders]
+        for side, edits, pull_before_pushing in turns:
+            workspaces[side].pull()
+            for path, action in edits:
+                edit(folders[side], path, action)
+            expected = contents(folders[side])
+            if pull_before_pushing:
+                workspaces[side].pull()
+            workspaces[side].push()
+        for workspace in workspaces:
+            assert workspace.pull().skipped == []
+            assert contents(workspace.folder) == expected
+        latest = {event.attachment_id: event for event in session.events()}
+        folded = {
+            key: (each.sha256, each.version) for key, each in latest.items() if each.change_type != "deleted"
+        }
+        listed = session.listing().attachments
+        assert folded == {key: (record.ref.sha256, record.ref.version) for key, record in listed.items()}
+        assert len(listed) == len(expected)
+
+    with Holdall(stack.url, tenant.token()) as client:
+        check()
