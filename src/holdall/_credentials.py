@@ -67,6 +67,10 @@ def locate(url: str | None, token: TokenSource | None) -> tuple[str, Bearer]:
     return url, Bearer(token)
 
 
+def is_loopback(url: str) -> bool:
+    return httpx.URL(url).host in _LOOPBACK
+
+
 def _local_service() -> _LocalService | None:
     try:
         local = _LocalService.model_validate_json(_DEV_FILE.read_bytes())
@@ -76,7 +80,7 @@ def _local_service() -> _LocalService | None:
         raise NotConfigured(f"{_DEV_FILE} is unreadable: run `holdall dev` to write it again.") from None
     local.url = _checked_url(local.url)
     # A folder from someone else could otherwise send files and HOLDALL_TOKEN anywhere.
-    if httpx.URL(local.url).host not in _LOOPBACK:
+    if not is_loopback(local.url):
         raise NotConfigured(f"{_DEV_FILE} names a service on another machine: use HOLDALL_URL for that.")
     return local
 

@@ -5,6 +5,7 @@ import hashlib
 import os
 import re
 import secrets
+import stat
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -72,6 +73,8 @@ class Destination:
             if not self.replace:
                 # Reserves the name, which another writer may have taken during the download.
                 self.path.touch(exist_ok=False)
+            elif self.path.is_file():
+                scratch.chmod(stat.S_IMODE(self.path.stat().st_mode))
             scratch.replace(self.path)
         except FileExistsError:
             raise self._taken() from None

@@ -1,25 +1,33 @@
 """Reading a session's log: each event once and in order, whatever happens to the connection."""
 
+import asyncio
 import logging
+import os
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Annotated, Any, Literal
+from contextlib import aclosing, suppress
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import httpx
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from holdall._errors import ConnectionFailed, Unavailable
+from holdall._credentials import is_loopback
+from holdall._errors import ConnectionFailed, InvalidRequest, Unavailable
 from holdall._http import Api, Query
 from holdall._retries import Backoff
 from holdall_service.protocol import frames
 from holdall_service.protocol.events import Event, EventPage
 from holdall_service.protocol.sessions import Config
 
+if TYPE_CHECKING:
+    from websockets.asyncio.client import ClientConnection
+
 Transport = Literal["websocket", "poll"]
 
 _PAGE_EVENTS = 100
 _WAIT_SECONDS = 25
+HEARTBEAT_SECONDS = 30.0
+_PONG_SECONDS = 20
 
 
 class UnknownEvent(BaseModel):
@@ -57,6 +65,8 @@ class LogReader:
         self._socket_url: str | None = None
 
     def read(self, *, follow: bool, transport: Transport) -> AsyncGenerator[AnyEvent, None]:
+        if transport not in get_args(Transport):
+            raise InvalidRequest(f"transport must be 'websocket' or 'poll', not {transport!r}.")
         return self._follow(transport) if follow else self._catch_up(wait_seconds=0)
 
     async def _follow(self, transport: Transport) -> AsyncGenerator[AnyEvent, None]:
@@ -101,14 +111,19 @@ class LogReader:
         query: Query = {"token": token, "session_id": self._session_id, "after": self._cursor}
         url = str(httpx.URL(self._socket_url).copy_merge_params(query))
         try:
-            async with connect(url, logger=logging.getLogger("holdall.socket"), close_timeout=1) as socket:
+            async with connect(
+                url,
+                logger=logging.getLogger("holdall.socket"),
+                close_timeout=1,
+                proxy=None if is_loopback(url) else os.environ.get("HOLDALL_PROXY") or True,
+            ) as socket:
                 while True:
-                    if run := _run_in(await socket.recv()):
+                    if run := _run_in(await _next_frame(socket)):
                         if run.after > self._cursor:
                             raise ConnectionFailed("The socket skipped events.")
                         for event in self._unseen(run):
                             yield event
-        except (OSError, WebSocketException) as error:
+        except (OSError, ImportError, WebSocketException) as error:
             # Only the kind of error: its text can quote the URL, which holds the token.
             raise ConnectionFailed(f"The socket ended ({type(error).__name__}).") from None
 
@@ -118,6 +133,14 @@ class LogReader:
             self._cursor = run.next_cursor
             self._backoff.reset()
         return events
+
+
+async def _next_frame(socket: "ClientConnection") -> str | bytes:
+    """A ping keeps API Gateway from closing a quiet socket, and makes the service send what it has missed."""
+    with suppress(TimeoutError):
+        return await asyncio.wait_for(socket.recv(), HEARTBEAT_SECONDS)
+    await socket.send(frames.Frame(type=frames.PING).model_dump_json())
+    return await asyncio.wait_for(socket.recv(), _PONG_SECONDS)
 
 
 def _run_in(text: str | bytes) -> _Run | None:

@@ -1,6 +1,8 @@
 """Requests to the API, with retries, and to signed links, without the token."""
 
+import os
 import re
+import ssl
 import uuid
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -9,11 +11,12 @@ from typing import Any, TypeVar
 import httpx
 from pydantic import BaseModel, ValidationError
 
-from holdall._credentials import Bearer
+from holdall._credentials import Bearer, is_loopback
 from holdall._errors import (
     ConnectionFailed,
     HoldallError,
     InvalidRequest,
+    NotConfigured,
     NotFound,
     Unauthorized,
     Unavailable,
@@ -43,12 +46,22 @@ class Api:
         self.bearer = bearer
         self.retries = retries
         self.has_answered = False
-        self._http = httpx.AsyncClient(
-            timeout=_TIMEOUT,
-            # Transfers have their own bound, and a long-poll must not wait for a free connection.
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
-            headers={"User-Agent": f"holdall/{__version__}"},
-        )
+        try:
+            self._http = httpx.AsyncClient(
+                timeout=_TIMEOUT,
+                # Transfers have their own bound, and a long-poll must not wait for a free connection.
+                limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
+                headers={"User-Agent": f"holdall/{__version__}"},
+                proxy=os.environ.get("HOLDALL_PROXY") or None,
+                # The machine's proxy cannot reach a local service, and must not see its token.
+                trust_env=not is_loopback(url),
+                # Loading the certificate store takes longer than a local command does. This trusts nobody.
+                verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                if url.startswith("http://127.0.0.1:")
+                else True,
+            )
+        except (ImportError, ValueError) as error:
+            raise NotConfigured(f"The proxy setting cannot be used: {error}") from error
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -123,7 +136,9 @@ class Api:
             if response.is_success:
                 return response.content
             if not response.has_redirect_location:
-                raise await refusal_in(response)
+                error = await refusal_in(response)
+                # A large answer waits in the bucket, from where a purge may have removed it.
+                raise error if headers else Unavailable(error.detail)
             location = response.headers["Location"]
             url = url.join(location)
             # Only a wait that continues on the same route keeps the token.

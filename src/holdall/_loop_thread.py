@@ -43,8 +43,11 @@ class LoopThread:
         except concurrent.futures.CancelledError:
             raise RuntimeError("The client was closed during the call.") from None
         finally:
-            if future.cancel() and started.is_set():
-                ended.wait()
+            if future.cancel():
+                # After one turn of the loop, the work has either started or never will.
+                self._await_a_turn()
+                if started.is_set():
+                    ended.wait()
 
     def iterate(self, items: AsyncGenerator[Result, None]) -> Generator[Result, None, None]:
         try:
@@ -53,7 +56,9 @@ class LoopThread:
                     yield self.run(items.__anext__)
         finally:
             if not self._obstacle():
-                self.run(items.aclose)
+                # Ctrl-C at the very moment of asking for an item leaves that request running.
+                with suppress(RuntimeError):
+                    self.run(items.aclose)
 
     def stop(self) -> None:
         """Cancels the calls of other threads, then runs `last_step`."""
@@ -63,6 +68,12 @@ class LoopThread:
 
     def join(self) -> None:
         self._thread.join()
+
+    def _await_a_turn(self) -> None:
+        turned = threading.Event()
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._loop.call_soon, turned.set)
+            turned.wait(1)
 
     def _obstacle(self) -> str | None:
         if self._closed or sys.is_finalizing():

@@ -30,6 +30,7 @@ from holdall_service.protocol.attachments import Attachment, Listing, Meta, Reco
 from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, SessionEvent
 from holdall_service.protocol.sessions import Config, SessionInfo
 from holdall_service.protocol.tokens import Token
+from holdall_service.protocol.uploads import PendingUpload, Upload
 from holdall_service.protocol.workspaces import ChangeResult
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "NotConfigured",
     "NotFound",
     "PartlyUploaded",
+    "PendingUpload",
     "Pulled",
     "Pushed",
     "Record",
@@ -73,6 +75,7 @@ __all__ = [
     "Unavailable",
     "UnexpectedAnswer",
     "UnknownEvent",
+    "Upload",
     "Version",
     "Workspace",
 ]

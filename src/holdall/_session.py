@@ -27,9 +27,9 @@ from holdall_service.protocol.errors import Code
 from holdall_service.protocol.events import ArtifactEvent
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
-from holdall_service.protocol.names import SESSION_ID, safe_name, split_commas
+from holdall_service.protocol.names import SESSION_ID, printable, safe_name, split_commas
 from holdall_service.protocol.sessions import SessionInfo
-from holdall_service.protocol.uploads import NewCopies, Uploads
+from holdall_service.protocol.uploads import NewCopies, PendingUpload, PendingUploads, Upload, Uploads
 from holdall_service.protocol.workspaces import ChangeResult
 
 _LISTING_PAGE = 1000
@@ -95,6 +95,18 @@ class AsyncSession:
         listed = await asyncio.to_thread(list, sources)
         files = [source if isinstance(source, File) else File(source) for source in listed]
         return await self._uploader.upload(files, progress)
+
+    async def pending_uploads(self) -> list[PendingUpload]:
+        """The uploads that are begun and not finished, by any client. They count against the quota."""
+        return (await self._api.get(self._uploader.route, PendingUploads)).uploads
+
+    async def upload_status(self, upload_id: str) -> Upload:
+        """An upload's state, with fresh URLs for the parts that are missing."""
+        return await self._api.get(f"{self._uploader.route}/{_checked_id(upload_id, 'upload')}", Upload)
+
+    async def cancel_upload(self, upload_id: str) -> None:
+        """Gives up an unfinished upload, and frees its room."""
+        await self._api.delete(f"{self._uploader.route}/{_checked_id(upload_id, 'upload')}")
 
     async def copy_from(self, session_id: str, attachment_ids: Iterable[str]) -> list[Attachment]:
         """Copies files from another of the tenant's sessions, inside the bucket. Copies have new ids."""
@@ -267,13 +279,16 @@ class AsyncSession:
         return destination.path
 
     def _artifact(self, attachment_id: str) -> str:
-        # An id such as ".." would turn a purge into the deletion of the session.
-        if not SESSION_ID.fullmatch(attachment_id):
-            detail = f"{attachment_id[:140]!r} is not an attachment id. The listing shows each file's."
-            raise NotFound(detail, code=Code.ATTACHMENT_NOT_FOUND.value)
-        return f"{self._route}/artifacts/{attachment_id}"
+        return f"{self._route}/artifacts/{_checked_id(attachment_id, 'attachment')}"
+
+
+def _checked_id(given: str, kind: str) -> str:
+    # An id such as ".." would turn a purge into the deletion of the session.
+    if not SESSION_ID.fullmatch(given):
+        raise NotFound(f"{given[:140]!r} is not the id of any {kind}.", code=f"{kind}_not_found")
+    return given
 
 
 def _words(given: Iterable[str]) -> list[str]:
     """One string counts as a list of its comma-separated words, not of its letters."""
-    return split_commas(given if isinstance(given, str) else ",".join(given))
+    return split_commas(printable(given if isinstance(given, str) else ",".join(given)))

@@ -117,13 +117,19 @@ class _OpenContent(Content):
         self._start = file.tell()
         self.size = max(file.seek(0, os.SEEK_END) - self._start, 0)
         self._lock = threading.Lock()
+        self._state = self._current_state()
 
     def _read(self, offset: int, size: int) -> bytes:
         with self._lock:
-            if self._file.seek(0, os.SEEK_END) != self._start + self.size:
-                raise self.changed()
             self._file.seek(self._start + offset)
-            return self._file.read(size)
+            piece = self._file.read(size)
+            if self._current_state() != self._state:
+                raise self.changed()
+        return piece
+
+    def _current_state(self) -> object:
+        on_disk = isinstance(getattr(self._file, "raw", self._file), io.FileIO)
+        return self._file.seek(0, os.SEEK_END), on_disk and _stamp(os.fstat(self._file.fileno()))
 
 
 async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awaitable[int]]) -> Content:
@@ -132,7 +138,12 @@ async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awai
     if isinstance(source, Content):
         return source
     if isinstance(source, str | os.PathLike):
-        return await asyncio.to_thread(PathContent, Path(source))
+        content = await asyncio.to_thread(PathContent, Path(source))
+        if content.size:
+            return content
+        # Files under /proc claim to be empty.
+        with local_file("read", source):
+            source = content.path.read_bytes()
     name = file.chosen_name()
     if isinstance(source, bytes | bytearray | memoryview):
         return _OpenContent(io.BytesIO(source), name)

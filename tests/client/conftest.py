@@ -35,7 +35,7 @@ def through_relay(stack, tenant, relay):
     """Builds a client of either kind whose requests, to the API and the bucket, all pass the relay."""
 
     def build(kind, token=None, **options):
-        # httpx reads these when it is built. Left set, they would reroute the service too.
+        # A client reads this when it is built. Left set, it would reroute every other client too.
         with pytest.MonkeyPatch.context() as environment:
             for name, value in relay.environment.items():
                 environment.setenv(name, value)

@@ -82,7 +82,7 @@ class Relay(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Exchange)
-        self.environment = {"http_proxy": f"http://127.0.0.1:{self.server_port}", "no_proxy": ""}
+        self.environment = {"HOLDALL_PROXY": f"http://127.0.0.1:{self.server_port}"}
         self.requests = []
         self.ended = threading.Event()
         self._rules = []

@@ -141,3 +141,11 @@ def test_the_quickstart_does_the_round_trip_on_real_files(environment):
     assert "Event 2: created loss.csv (text/csv)" in done.stdout
     assert "Downloaded template.yaml, identical: True" in done.stdout
     assert done.stdout.count("In the zip:") == 3
+
+
+def test_the_machines_proxy_is_not_used_for_a_local_service(stack, tenant, relay, monkeypatch):
+    monkeypatch.setenv("http_proxy", relay.environment["HOLDALL_PROXY"])
+    monkeypatch.setenv("no_proxy", "")
+    with holdall.Holdall(stack.url, tenant.token()) as client:
+        assert client.config().ws_url == stack.ws_url
+    assert relay.requests == []

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from websockets.sync.server import serve
 
-from holdall import Conflict, File, NotFound, UnknownEvent
+from holdall import Conflict, File, InvalidRequest, NotFound, UnknownEvent
 from tests.client.relay import cut_request, ends_with, lose_answer, rewrite_json
 
 both_ways = pytest.mark.parametrize("transport", ["websocket", "poll"])
@@ -150,3 +150,18 @@ def test_frames_that_are_unknown_repeated_or_skipped_do_not_break_the_order(sess
     assert [event.sequence for event in events] == [1, 2, 3, 4, 5]
     assert isinstance(events[0], UnknownEvent)
     assert events[0].model_extra == {"colour": "blue"}
+
+
+def test_a_heartbeat_brings_events_whose_stream_record_was_lost(session, relay, stack, monkeypatch):
+    monkeypatch.setattr("holdall._events.HEARTBEAT_SECONDS", 0.1)
+    with (
+        stack.paused("stream"),
+        once_listening(relay, "websocket", lambda: add(session, "a")),
+        closing(session.events(follow=True)) as events,
+    ):
+        assert sequences(events, 1) == [1]
+
+
+def test_an_unknown_transport_is_refused(session):
+    with pytest.raises(InvalidRequest):
+        next(session.events(follow=True, transport="long-poll"))

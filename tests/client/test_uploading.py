@@ -10,6 +10,7 @@ import pytest
 from holdall import (
     Attachment,
     Conflict,
+    ConnectionFailed,
     File,
     FileChanged,
     InvalidRequest,
@@ -17,7 +18,7 @@ from holdall import (
     LocalFileError,
     PartlyUploaded,
 )
-from tests.client.relay import ends_with, is_put, pass_on
+from tests.client.relay import ALWAYS, cut_request, ends_with, is_put, pass_on
 
 TEXT = b"first line\nsecond line\n"
 
@@ -195,3 +196,23 @@ def test_files_are_copied_between_sessions_without_passing_the_client(client, se
     assert all(request.to_api for request in relay.requests)
     assert [(each.name, each.sha256) for each in copies] == [(each.name, each.sha256) for each in originals]
     assert target.read(copies[0].attachment_id) == TEXT
+
+
+def test_an_open_file_that_is_rewritten_in_place_is_not_stored(session, three_parts):
+    def rewrite(*_):
+        with three_parts.open("r+b") as file:
+            file.write(b"changed")
+
+    with three_parts.open("rb") as file, pytest.raises(FileChanged):
+        session.upload(file, progress=rewrite)
+    assert session.info().files == 0
+
+
+def test_an_unfinished_upload_can_be_found_and_cancelled(session, relay, three_parts):
+    relay.on(is_put, cut_request, times=ALWAYS)
+    with pytest.raises(ConnectionFailed):
+        session.upload(three_parts)
+    [pending] = session.pending_uploads()
+    assert (pending.name, len(session.upload_status(pending.upload_id).parts)) == ("three_parts.bin", 3)
+    session.cancel_upload(pending.upload_id)
+    assert (session.pending_uploads(), session.info().pending_bytes) == ([], 0)

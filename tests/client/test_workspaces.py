@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from holdall import AsyncHoldall, ConnectionFailed, Holdall, InvalidRequest, LimitExceeded, LocalFileError
 from tests.client.folders import contents, fill
+from tests.client.relay import ends_with, lose_answer
 from tests.support.samples import noise
 from tests.support.tenants import MIB
 
@@ -32,12 +33,7 @@ def changes(session, after=0):
     )
 
 
-def is_change(request):
-    return request.path.endswith("/changes")
-
-
-def lose_the_answer(exchange):
-    exchange.forward()
+is_change = ends_with("/changes")
 
 
 def test_a_pull_restores_bytes_exec_bits_and_read_only_uploads(session, here, there):
@@ -193,7 +189,7 @@ def test_a_push_whose_answer_never_came_repeats_no_event_and_misses_no_revert(se
     fill("a", {"reverted": b"1", "removed": b"1"})
     here.push()
     fill("a", {"reverted": b"2", "new": b"2", "brief": b"2"})
-    relay.on(is_change, lose_the_answer, times=99)
+    relay.on(is_change, lose_answer, times=99)
     with pytest.raises(ConnectionFailed):
         here.push()
     relay.heal()

@@ -78,3 +78,11 @@ def test_a_busy_port_gets_a_clear_message(tmp_path):
         refused = subprocess.run(command(tmp_path, port), capture_output=True, text=True)
     assert (refused.returncode, refused.stderr.count("\n")) == (1, 1)
     assert f"Cannot listen on port {port}" in refused.stderr
+
+
+def test_a_folder_with_someone_elses_files_is_left_alone(tmp_path):
+    (tmp_path / "bytes").mkdir()
+    (tmp_path / "bytes" / "notes.txt").write_text("mine")
+    refused = subprocess.run(command(tmp_path), capture_output=True, text=True)
+    assert "not Holdall's" in refused.stderr
+    assert [path.name for path in tmp_path.rglob("*")] == ["bytes", "notes.txt"]

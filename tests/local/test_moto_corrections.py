@@ -147,3 +147,20 @@ def test_a_put_with_curls_default_type_keeps_its_bytes(tenant):
     part["headers"]["Content-Type"] = "application/x-www-form-urlencoded"
     session.put_all(upload, b"key=value")
     assert session.read(session.complete(upload)[0]["attachment"]["attachment_id"]) == b"key=value"
+
+
+def test_each_item_that_is_read_costs_little(stack, dynamodb):
+    few, many = secrets.token_hex(), secrets.token_hex()
+    dynamodb.transact_write_items(TransactItems=[put_new(few, 0), *(put_new(many, n) for n in range(51))])
+    with backstage.quiet(stack):
+        query(dynamodb, few)
+        more_calls = python_calls(lambda: query(dynamodb, many)) - python_calls(lambda: query(dynamodb, few))
+    assert more_calls / 50 < 3000
+
+
+def test_a_link_to_a_removed_object_is_not_found(tenant):
+    session = tenant.session()
+    file_id = session.add("a.txt", b"a")
+    link = session.get(file_id).json()["url"]
+    session.purge(file_id)
+    assert tenant.bare.get(link).status_code == 404

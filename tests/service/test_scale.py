@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import backstage
-from tests.support.tenants import socket_events
+from tests.support.tenants import socket_events, written
 
 WRITERS, EACH = 32, 25
 
@@ -57,4 +57,14 @@ def test_the_thousandth_upload_costs_what_the_first_does(session, stack):
         session.complete(*uploads)
     assert session.info()["files"] == 999
     assert cost_of_an_upload(b"thousandth") == first
-    assert first == {"GetItem": 2, "BatchGetItem": 5, "TransactWriteItems": 2, "GetObject": 1}
+    assert first == {"GetItem": 2, "BatchGetItem": 6, "TransactWriteItems": 2, "GetObject": 1}
+
+
+def test_a_listing_of_fifty_thousand_files_comes_whole(session, stack):
+    with stack.paused("stream"):
+        for start in range(0, 50_000, 2000):
+            session.change(*(written(f"{n // 100}/{n}.txt", b"") for n in range(start, start + 2000)))
+    response = session.http.get(f"/api/uploads/{session.id}")
+    assert [each.status_code for each in response.history] == [303]
+    assert len(response.json()["attachments"]) == 50_000
+    session.http.delete(session.path)

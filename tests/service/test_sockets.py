@@ -129,3 +129,21 @@ def test_a_socket_ends_with_its_session(session):
         assert next_frame(socket)["data"]["code"] == "session_not_found"
         with pytest.raises(ConnectionClosed):
             socket.recv(10)
+
+
+def test_a_socket_that_takes_no_frames_is_given_up_and_does_not_hold_up_erasure(session, stack):
+    def refuse(**_):
+        raise OSError("the client's buffer is full")
+
+    with session.socket() as socket:
+        next_frame(socket)
+        with backstage.on_aws_calls(refuse, clients=["gateway"]):
+            session.add("a.txt", b"a")
+            stack.wait_idle()
+            assert not has_subscription(session)
+    with session.socket() as socket:
+        next_frame(socket)
+        with backstage.on_aws_calls(refuse, clients=["gateway"]):
+            session.http.delete(session.path)
+            stack.wait_idle()
+            assert backstage.stored_bytes(session, "objects") == b""

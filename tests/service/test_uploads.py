@@ -260,3 +260,29 @@ def test_a_copy_needs_a_token_that_reaches_the_source(tenant, stranger, session)
         body = {"from_session": source.id, "attachment_ids": [source.add("a.txt", b"a")]}
         response = session.http.post(f"{session.path}/copies", json=body, headers=headers)
         assert refusal(response) == (404, "session_not_found")
+
+
+def test_a_form_with_two_files_is_refused_whole(session):
+    response = session.http.post(
+        f"/api/uploads/{session.id}", files=[("file", ("a", b"a")), ("file", ("b", b"b"))]
+    )
+    assert (refusal(response), session.events()) == ((400, "bad_request"), [])
+
+
+def test_a_session_deleted_while_an_upload_is_read_is_not_found(session, stack):
+    upload = session.begin("a.txt", b"a")
+    session.put_all(upload, b"a")
+    sid, deleted = backstage.sid_of(session), []
+
+    def delete_meanwhile(model, **_):
+        if model.name == "GetObject" and not deleted:
+            deleted.append(session.http.delete(session.path))
+            eventually(
+                lambda: not any(f"{sid}#" in each and "upload#" in each for each in backstage.every_item())
+            )
+
+    with backstage.on_aws_calls(delete_meanwhile, when="after-call"):
+        response = session.http.post(
+            f"{session.path}/uploads/complete", json={"upload_ids": [upload["upload_id"]]}
+        )
+    assert refusal(response) == (404, "session_not_found")

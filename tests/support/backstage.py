@@ -64,10 +64,10 @@ def sweep_in(stack, seconds):
 
 
 @contextmanager
-def on_aws_calls(handler, *, when="before-call"):
-    """Calls the handler for each DynamoDB and S3 call that the service makes."""
+def on_aws_calls(handler, *, when="before-call", clients=("tables", "bucket")):
+    """Calls the handler for each call that the service makes with these clients."""
     service = runtime.service()
-    emitters = [client.meta.events for client in (service.tables.client, service.bucket.client)]
+    emitters = [getattr(service, name).client.meta.events for name in clients]
     for emitter in emitters:
         emitter.register(f"{when}.*.*", handler)
     try:

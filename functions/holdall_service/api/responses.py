@@ -34,7 +34,8 @@ def to_bucket(url: str, *, redirect: bool, status: int = 307) -> Response:
 
 def continuation(request: Request, changes: Mapping[str, object]) -> Response:
     """A 307 to the same route. It is relative, so it holds behind any domain or path prefix."""
-    return RedirectResponse("?" + urlencode({**request.query_params, **changes}), 307)
+    kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes]
+    return RedirectResponse("?" + urlencode([*kept, *changes.items()]), 307)
 
 
 def refused(refusal: Refusal) -> Response:

@@ -8,6 +8,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from holdall_service.aws.clients import Clients, error_code, status_of
+from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import MIB
 
 S3_CONFIG = Config(
@@ -49,6 +50,9 @@ def _unless_already_there() -> Iterator[None]:
     try:
         yield
     except ClientError as error:
+        # Another conditional write of the key is under way, and may yet fail.
+        if status_of(error) == 409:
+            raise Refusal(Code.BUSY, "Another request is storing the same object. Try again.") from error
         if status_of(error) != 412:
             raise
 

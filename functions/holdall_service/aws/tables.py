@@ -70,8 +70,10 @@ class Tables:
         for found in self._query(partition, first, last):
             yield _decode(kind, partition.table, found)
 
-    def keys_in(self, partition: Partition, *, first: str = "!", page_size: int = 1000) -> Iterator[Key]:
-        for found in self._query(partition, first, "~", ProjectionExpression="pk, sk", Limit=page_size):
+    def keys_in(
+        self, partition: Partition, *, first: str = "!", last: str = "~", page_size: int = 1000
+    ) -> Iterator[Key]:
+        for found in self._query(partition, first, last, ProjectionExpression="pk, sk", Limit=page_size):
             yield partition.key(found["sk"]["S"])
 
     def due(self, shard: int, now: float) -> Iterator[Key]:

@@ -1,5 +1,6 @@
 """The service, built once for each Lambda instance."""
 
+import gc
 from functools import cache
 
 from holdall_service.operations.service import Service, connect
@@ -8,4 +9,8 @@ from holdall_service.settings import Settings
 
 @cache
 def service() -> Service:
-    return connect(Settings())
+    built = connect(Settings())
+    # A large request makes many objects and few cycles. A full collection walks every loaded library.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    return built

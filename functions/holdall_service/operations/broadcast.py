@@ -18,7 +18,7 @@ from holdall_service.operations.framing import EventFrame, error_frame, event_fr
 from holdall_service.operations.log import Log
 from holdall_service.operations.service import Service
 from holdall_service.protocol import frames
-from holdall_service.protocol.errors import Refusal
+from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.stored import keys
 from holdall_service.stored.item import Item
 from holdall_service.stored.sockets import Subscription
@@ -28,6 +28,7 @@ from holdall_service.telemetry import count, logger
 _TURN_EVENTS = 2000
 _TURN_SECONDS = 3
 _LEASE_SECONDS = 12
+_FAILURES_IN_A_ROW = 3
 # API Gateway answers 410 until `$connect` has returned, just as it does for a closed connection.
 _OPENING_SECONDS = 10
 
@@ -89,9 +90,11 @@ def serve(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
 
 
 def end(service: Service, sid: str, connection_id: str, reason: Refusal) -> None:
-    with suppress(Gone):
+    # Once forgotten it gets nothing more, so a connection that cannot be reached holds up nobody.
+    with suppress(Exception):
         service.gateway.send(connection_id, error_frame(reason))
-    service.gateway.close(connection_id)
+    with suppress(Exception):
+        service.gateway.close(connection_id)
     forget(service, sid, connection_id)
 
 
@@ -105,6 +108,7 @@ def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> 
     service.tables.write([subscription])
     try:
         _send(service, subscription, waiting)
+        subscription.failures = 0
     except Gone:
         if subscription.greeted or service.now() - subscription.connected_at > _OPENING_SECONDS:
             count("DeadSockets")
@@ -113,7 +117,13 @@ def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> 
         time.sleep(0.05)
     except Exception:
         logger.exception("Could not post to a connection", connection_id=subscription.connection_id)
-        time.sleep(0.2)
+        subscription.failures += 1
+        if subscription.failures >= _FAILURES_IN_A_ROW:
+            count("DeadSockets")
+            reason = Refusal(Code.BUSY, "Frames could not be delivered. Reconnect from your cursor.")
+            end(service, subscription.sid, subscription.connection_id, reason)
+            return True
+        time.sleep(0.05)
     subscription.leased_until = 0
     service.tables.write([subscription])
     sent_all = subscription.greeted and (not waiting or subscription.cursor == waiting[-1].next_cursor)

@@ -22,6 +22,7 @@ from holdall_service.stored.work import BundleItem, Receipt
 
 # A transaction is 100 items at most, and each staged upload is one.
 _UPLOADS_PER_REQUEST = 32
+_COSTLY_CHANGES = 100
 
 
 def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
@@ -63,7 +64,7 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         return _results(ids, versioning.latest, draft.entries, draft), versioning
 
     try:
-        changed, versioning = session.commit(plan)
+        changed, versioning = session.commit(plan, costly=len(ids) > _COSTLY_CHANGES)
     except Refusal:
         if bundle:
             bundles.tidy(service, bundle.item)

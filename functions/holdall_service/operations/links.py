@@ -29,6 +29,11 @@ class Ticket(BaseModel):
     download: bool
 
 
+def content_type(entry: FileEntry) -> str:
+    """A browser would guess a legacy encoding. A byte order mark still overrules this."""
+    return "text/plain; charset=utf-8" if entry.mime_type == "text/plain" else entry.mime_type
+
+
 def disposition(entry: FileEntry, *, download: bool) -> str:
     """What a browser could run is always a download."""
     return content_disposition(entry.name, inline=not download and is_inline(entry.mime_type))
@@ -39,7 +44,7 @@ def link(session: Session, entry: FileEntry, *, download: bool, api_url: str) ->
     if entry.content.offset is None:
         key = blobs.object_key(head.sid, entry.content)
         return service.presigner.get(
-            key, content_type=entry.mime_type, disposition=disposition(entry, download=download)
+            key, content_type=content_type(entry), disposition=disposition(entry, download=download)
         )
     ticket = Ticket(
         tenant=head.tenant,

@@ -61,13 +61,14 @@ class Session:
         self.head = _live_head(self.service, self.head.tenant, self.head.session_id)
         self.index.after_their_commit(self.head)
 
-    def commit(self, plan: Callable[[Draft], Result]) -> Result:
+    def commit(self, plan: Callable[[Draft], Result], *, costly: bool = False) -> Result:
         """Writes what `plan` drafts in one transaction, if no other commit has come since the head was read.
 
         Otherwise the plan runs again, and that includes the case where our own write succeeded unheard. So a
-        plan reads what it depends on afresh, and drafts nothing if its change is already there.
+        plan reads what it depends on afresh, and drafts nothing if its change is already there. A `costly`
+        plan queues for its turn from the start, since a refused transaction is paid for in full.
         """
-        crowded = abs(self.service.now() - self.head.crowded_at) < _CROWDED_SECONDS
+        crowded = costly or abs(self.service.now() - self.head.crowded_at) < _CROWDED_SECONDS
         with Turn(self.service.tables, self.head.sid) as turn:
             for attempt in attempts(longest_pause=0.1):
                 count("CommitRetries", bool(attempt))
@@ -79,7 +80,7 @@ class Session:
                 draft = Draft(self.head, self.limits, self.service.now())
                 try:
                     result = plan(draft)
-                    self._write(draft, crowded=turn.others_waiting)
+                    self._write(draft, crowded=turn.had_to_wait)
                     break
                 except Conflict:
                     self.index.forget_pages(draft.pages)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal
 
 from holdall_service.aws.concurrency import batches, in_parallel
+from holdall_service.aws.tables import Conflict
 from holdall_service.content.media_types import media_type
 from holdall_service.operations.draft import Draft, session_closed
 from holdall_service.operations.service import Service
@@ -78,6 +79,8 @@ def settle(
 
     def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
         uploads = load(session, group)
+        if len(uploads) < len(group):
+            raise Conflict  # Only erasure removes an upload, and the head will say so.
         unsettled = [
             upload
             for upload in map(uploads.__getitem__, group)

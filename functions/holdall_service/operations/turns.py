@@ -25,7 +25,7 @@ class Turn:
         self._tables = tables
         self._queue = keys.turns(sid)
         self._ticket: keys.Key | None = None
-        self.others_waiting = False
+        self.had_to_wait = False
 
     def __enter__(self) -> "Turn":
         return self
@@ -45,7 +45,7 @@ class Turn:
         started = first_since = time.monotonic()
         first, longest = None, 0
         while ahead := self._ahead():
-            now = time.monotonic()
+            now, self.had_to_wait = time.monotonic(), True
             if now - started > _WAIT_SECONDS:
                 raise Refusal(Code.BUSY, "The session is taking more writes than it can order. Try again.")
             if ahead[0] != first:
@@ -55,13 +55,12 @@ class Turn:
             longest = max(longest, len(ahead))
             # Each look costs a read, so sleep through most of the turns that are still to come.
             pace = (now - started) / (longest - len(ahead) + 1)
-            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), 0.2)
-            time.sleep(min(1.0, turn_seconds * (len(ahead) - 0.6) * 0.6))
+            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), 0.1)
+            time.sleep(min(1.5, turn_seconds * (len(ahead) - 0.6) * 0.8))
 
     def _ahead(self) -> list[keys.Key]:
         assert self._ticket
-        tickets = list(self._tables.keys_in(self._queue))
-        self.others_waiting = any(each > self._ticket for each in tickets)
+        tickets = list(self._tables.keys_in(self._queue, last=self._ticket.sk))
         oldest_alive = self._queue.key(f"{time.time() - 2 * _WAIT_SECONDS:017.6f}")
         self._tables.remove(each for each in tickets if each < oldest_alive)
         return [each for each in tickets if oldest_alive <= each < self._ticket]

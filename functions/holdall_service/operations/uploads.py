@@ -12,6 +12,7 @@ from holdall_service.content.media_types import media_type
 from holdall_service.operations import files, ingest, records, settlement
 from holdall_service.operations.access import Caller
 from holdall_service.operations.admission import Wanted, admit
+from holdall_service.operations.inventory import items_of
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.operations.settlement import PART_BYTES
@@ -19,7 +20,16 @@ from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.tokens import Scope
-from holdall_service.protocol.uploads import CompleteUploads, NewFile, Part, Upload, Uploads
+from holdall_service.protocol.uploads import (
+    CompleteUploads,
+    NewFile,
+    Part,
+    PendingUpload,
+    PendingUploads,
+    Upload,
+    Uploads,
+)
+from holdall_service.stored import keys
 from holdall_service.stored.entries import id_key
 from holdall_service.stored.work import UploadItem
 
@@ -31,6 +41,21 @@ def begin(
         caller.require(_scope_for(file.purpose == "workspace"))
     return _describe(
         session, admit(session, [Wanted(file) for file in new_files], idempotency_key=idempotency_key)
+    )
+
+
+def pending(session: Session) -> PendingUploads:
+    found = (
+        items_of(session.service, session.head.sid, keys.UPLOAD, UploadItem)
+        if session.head.pending_uploads
+        else []
+    )
+    return PendingUploads(
+        uploads=[
+            PendingUpload(upload_id=each.upload_id, state=each.state, name=each.declared.name, size=each.size)
+            for each in sorted(found, key=lambda each: each.active_at)
+            if each.declared and not each.settled
+        ]
     )
 
 

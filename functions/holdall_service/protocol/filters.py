@@ -15,7 +15,7 @@ class FileFilter:
         include_ext: Iterable[str] = (),
         max_size: int | None = None,
     ) -> None:
-        self._type_prefixes = tuple(prefix.lower().removesuffix("*") for prefix in include_mime)
+        self._type_prefixes = tuple(prefix.lower().partition("*")[0] for prefix in include_mime)
         self._suffixes = tuple("." + extension.lower().lstrip(".") for extension in include_ext)
         self._max_size = max_size
 

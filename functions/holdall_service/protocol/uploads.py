@@ -91,3 +91,14 @@ class Upload(BaseModel):
 
 class Uploads(BaseModel):
     uploads: list[Upload]
+
+
+class PendingUpload(BaseModel):
+    upload_id: str
+    state: UploadState
+    name: str
+    size: int
+
+
+class PendingUploads(BaseModel):
+    uploads: list[PendingUpload]

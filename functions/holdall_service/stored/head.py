@@ -25,7 +25,7 @@ class Head(SessionItem):
     indexing: bool = False
     """A job is bringing the index up to date."""
     crowded_at: float = 0
-    """When a commit last had other writers waiting behind it."""
+    """When a commit last had to wait for other writers."""
     purged_at: int = 0
     """The last event that purged a file."""
     rewrites: int = 0

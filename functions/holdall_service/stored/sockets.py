@@ -21,4 +21,5 @@ class Subscription(Item):
     expires_at: float
     cursor: int
     greeted: bool = False
+    failures: int = 0
     leased_until: float = 0

@@ -1,6 +1,7 @@
 """S3: moto's, one call at a time, with each object and part recorded and each new object announced."""
 
 import json
+import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -98,7 +99,7 @@ class LocalBucket:
                 for number, extents in parts.items():
                     upload.set_part(int(number), content(extents))
         for file in self._folder.bytes_dir.iterdir():
-            if file.name not in self._users:
+            if re.fullmatch("[0-9a-f]{32}", file.name) and file.name not in self._users:
                 file.unlink()
 
     def _announce(self, key: str) -> None:

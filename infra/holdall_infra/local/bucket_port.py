@@ -1,6 +1,7 @@
 """The bucket as browsers and clients reach it: presigned requests only, under the template's CORS rules."""
 
 import asyncio
+from urllib.parse import urlencode
 
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
@@ -36,7 +37,10 @@ class BucketPort:
     async def _ask(self, request: Request) -> Response:
         is_object = request.method == "PUT" and "uploadId" not in request.query_params
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
-        url = f"{INSIDE}{request.scope['raw_path'].decode()}?{request.url.query}"
+        # moto calls a missing object forbidden if the query is signed, so the request goes on as the owner's.
+        headers["Authorization"] = "checked"
+        unsigned = [each for each in request.query_params.multi_items() if not each[0].startswith("X-Amz-")]
+        url = f"{INSIDE}{request.scope['raw_path'].decode()}?{urlencode(unsigned)}"
         # A body that is cut short raises here, so nothing of it is stored.
         call = Call("PutObject" if is_object else "", request.method, url, headers, await request.body())
         status, found, body = await asyncio.to_thread(self._bucket, call)

@@ -13,6 +13,8 @@ from moto.core.common_models import BaseModel
 from moto.dynamodb.models import DynamoDBBackend
 from moto.dynamodb.models.dynamo_type import DynamoType
 from moto.dynamodb.models.table import Table
+from moto.dynamodb.models.utilities import dynamo_json_dump
+from moto.dynamodb.responses import DynamoHandler
 from moto.s3.exceptions import EntityTooSmall, InvalidPart, MalformedXML, NoSuchUpload
 from moto.s3.models import FakeKey, FakeMultipart, MultipartDict
 
@@ -21,6 +23,7 @@ from holdall_infra.local.content import Content
 _SMALLEST_PART = 5 * 1024 * 1024
 _stock_transaction: Any = DynamoDBBackend.transact_write_items
 _stock_query: Any = Table.query
+_stock_serialized: Any = DynamoHandler.serialized
 _Table: Any = Table
 
 
@@ -35,6 +38,7 @@ def corrected_moto(bytes_dir: Path) -> Iterator[None]:
     with ExitStack() as patches:
         for owner, name, replacement in (
             (DynamoDBBackend, "transact_write_items", _transact_on_the_items_alone),
+            (DynamoHandler, "serialized", _serialize_directly),
             (Table, "query", _query_the_range_alone),
             (FakeKey, "value", property(lambda key: key.content, keep_on_disk)),
             (FakeMultipart, "complete", _join_without_reading),
@@ -98,6 +102,16 @@ def _query_the_range_alone(table: Any, *arguments: Any, **options: Any) -> Any:
         if comparison == "BETWEEN" and table.range_key_type == "S":
             items = [item for item in items if bounds[0].value <= item.range_key.value <= bounds[1].value]
     return _stock_query(_Excerpt(table, items), *arguments, **options)
+
+
+def _serialize_directly(handler: Any, answer: Any) -> Any:
+    """Items are already in their wire format, and stock moto walks each one against the API's model."""
+    if handler._get_action() not in ("BatchGetItem", "GetItem", "Query") or isinstance(
+        answer.result, Exception
+    ):
+        return _stock_serialized(handler, answer)
+    present = {name: value for name, value in answer.result.items() if value is not None}
+    return 200, {"content-type": "application/x-amz-json-1.0"}, dynamo_json_dump(present)
 
 
 def _join_without_reading(multipart: Any, listed: Iterable[tuple[int, str]]) -> tuple[Content, None, None]:

@@ -14,6 +14,16 @@ class LocalModeError(Exception):
     """Local mode cannot start. The message says why."""
 
 
+def _require_ours(path: Path) -> None:
+    """These names are overwritten or emptied, so they must not be someone else's."""
+    if not (path / "records.db").exists():
+        for name in ("bytes", "dev.json", "service.log"):
+            if (path / name).exists():
+                raise LocalModeError(
+                    f"{path} has a '{name}' that is not Holdall's. Choose another --data-dir."
+                )
+
+
 class DataFolder:
     """JSON records by kind and key, in SQLite, and the bucket's bytes as files beside them."""
 
@@ -22,9 +32,11 @@ class DataFolder:
         self._lock = threading.Lock()
         try:
             path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.bytes_dir.mkdir(mode=0o700, exist_ok=True)
-            (path / ".gitignore").write_text("*\n")
+            _require_ours(path)
             (path / "records.db").touch(mode=0o600)
+            self.bytes_dir.mkdir(mode=0o700, exist_ok=True)
+            if path.name.startswith(".") and not (path / ".gitignore").exists():
+                (path / ".gitignore").write_text("*\n")
         except OSError as error:
             raise LocalModeError(f"Cannot use the data folder {path}: {error.strerror}.") from error
         self._db = sqlite3.connect(path / "records.db", timeout=0, check_same_thread=False)

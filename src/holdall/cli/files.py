@@ -1,4 +1,4 @@
-"""`holdall upload`, `ls`, `get`, `versions`, `cp` and `rm`."""
+"""`holdall upload`, `uploads`, `ls`, `get`, `versions`, `cp` and `rm`."""
 
 import sys
 from collections.abc import Sequence
@@ -47,6 +47,26 @@ def upload(
                 complain(result.detail if file in result.detail else f"{file}: {result.detail}")
         raise typer.Exit(1) from None
     _print_files(stored, as_json=as_json)
+
+
+@app.command()
+def uploads(
+    session_id: SessionId,
+    cancel: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Cancel this one first. Repeatable.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the unfinished uploads, which count against the session's quota."""
+    with open_session(session_id) as session:
+        for upload_id in cancel or []:
+            session.cancel_upload(upload_id)
+        pending = session.pending_uploads()
+    if as_json:
+        print_json(pending)
+    else:
+        rows = ([each.upload_id, each.state, readable_size(each.size), each.name] for each in pending)
+        print_table(["ID", "STATE", "SIZE", "NAME"], rows)
 
 
 @app.command()

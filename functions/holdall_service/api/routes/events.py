@@ -21,8 +21,8 @@ router = topic("Events")
 class Poll(BaseModel):
     after: int = Field(0, ge=0)
     wait_seconds: float = Field(25, ge=0, le=60, description="Past 25, the wait goes on through a 307.")
-    include_mime: str = Field("", description="Comma-separated types or prefixes.")
-    include_ext: str = Field("", description="Comma-separated, with or without the dot.")
+    include_mime: list[str] = Field([], description="Comma-separated types or prefixes.")
+    include_ext: list[str] = Field([], description="Comma-separated, with or without the dot.")
     max_size: int | None = Field(None, gt=0)
     limit: int = Field(25, ge=1, le=100)
 
@@ -45,8 +45,8 @@ async def poll_events(
 
 def _answer(request: Request, session: Session, caller: Caller, poll: Poll, *, other_types: bool) -> Response:
     files = FileFilter(
-        include_mime=split_commas(poll.include_mime),
-        include_ext=split_commas(poll.include_ext),
+        include_mime=split_commas(",".join(poll.include_mime)),
+        include_ext=split_commas(",".join(poll.include_ext)),
         max_size=poll.max_size,
     )
     # A wait ends when its token does.

@@ -75,7 +75,7 @@ async def purge_file(session: ToUploadTo, caller: TheCaller, attachment_id: str)
 
 def _bytes_of(request: Request, session: Session, entry: FileEntry, *, download: bool) -> Response:
     headers = {
-        "Content-Type": entry.mime_type,
+        "Content-Type": links.content_type(entry),
         "Content-Disposition": links.disposition(entry, download=download),
         "ETag": f'"{entry.content.sha256}"',
     }

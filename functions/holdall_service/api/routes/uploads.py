@@ -1,6 +1,6 @@
 """Getting files into a session."""
 
-from fastapi import UploadFile
+from fastapi import Request, UploadFile
 
 from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadOrChange, ToUploadTo
 from holdall_service.api.router import topic
@@ -9,16 +9,25 @@ from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import FORM_UPLOAD_BYTES
 from holdall_service.protocol.tokens import Scope
-from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewCopies, Upload, Uploads
+from holdall_service.protocol.uploads import (
+    BeginUploads,
+    CompleteUploads,
+    NewCopies,
+    PendingUploads,
+    Upload,
+    Uploads,
+)
 
 router = topic("Uploads")
 
 
 @router.post("/uploads/{session_id}")
 async def upload_by_form(
-    session: ToUploadTo, file: UploadFile, idempotency_key: IdempotencyKey = None
+    request: Request, session: ToUploadTo, file: UploadFile, idempotency_key: IdempotencyKey = None
 ) -> Attachment:
     """One file of up to 4 MiB, in one request."""
+    if len((await request.form()).getlist("file")) > 1:
+        raise Refusal(Code.BAD_REQUEST, "The form has several files. Send one in each request.")
     data = await file.read()
     if len(data) > FORM_UPLOAD_BYTES:
         raise Refusal(
@@ -39,6 +48,12 @@ async def begin_uploads(
 ) -> Uploads:
     """Reserves room for the files, and says where to PUT each part."""
     return uploads.begin(session, caller, body.files, idempotency_key=idempotency_key)
+
+
+@router.get("/sessions/{session_id}/uploads")
+async def list_pending_uploads(session: ToUploadTo) -> PendingUploads:
+    """The uploads that are begun and not finished, oldest first."""
+    return uploads.pending(session)
 
 
 @router.post("/sessions/{session_id}/uploads/complete")
