@@ -37,6 +37,31 @@ Parameters:
     MinValue: 1
     MaxValue: 3600
     Description: How long a presigned upload URL works. Clients ask for fresh ones.
+  IdleSeconds:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: By default, close a session this long after its last file or message. 0 is never.
+  CleanOnClose:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: By default, remove a closed session's uploads once its archive has them.
+  RetentionDays:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: By default, delete a session this long after it closes. 0 is never.
+  ArchiveWorkers:
+    Type: Number
+    Default: 250
+    MinValue: 1
+    MaxValue: 900
+    Description: The most Lambda instances that build one archive. Keep it well under the account's concurrency.
+  EventBusName:
+    Type: String
+    Default: default
+    Description: The EventBridge bus that gets Holdall's events and brings your requests.
 
 Globals:
   Function:
@@ -58,6 +83,12 @@ Globals:
         HOLDALL_SOCKET_ENDPOINT: !Sub https://${SocketApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
         HOLDALL_ALLOWED_ORIGINS: !Join [",", !Ref AllowedOrigins]
         HOLDALL_UPLOAD_URL_SECONDS: !Ref UploadUrlSeconds
+        HOLDALL_IDLE_SECONDS: !Ref IdleSeconds
+        HOLDALL_CLEAN_ON_CLOSE: !Ref CleanOnClose
+        HOLDALL_RETENTION_DAYS: !Ref RetentionDays
+        HOLDALL_ARCHIVE_WORKERS: !Ref ArchiveWorkers
+        HOLDALL_EVENT_BUS: !Ref EventBusName
+        HOLDALL_EVENT_SOURCE: !Ref AWS::StackName
         HOLDALL_LIMITS__FILE_BYTES: !Ref MaxFileBytes
         HOLDALL_LIMITS__SESSION_BYTES: !Ref MaxSessionBytes
         HOLDALL_LIMITS__SESSION_FILES: !Ref MaxSessionFiles
@@ -384,7 +415,7 @@ Resources:
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
@@ -394,13 +425,15 @@ Resources:
                 Resource: !Sub ${Bucket.Arn}/objects/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
-                Resource: !Sub ${Bucket.Arn}/bundles/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/bundles/*
+                  - !Sub ${Bucket.Arn}/prepared/*
+                  - !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/archives/*
-              - Effect: Allow
-                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
-                Resource: !Sub ${Bucket.Arn}/tmp/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/archives/*
+                  - !Sub ${Bucket.Arn}/closed/*
               - Effect: Allow
                 Action: [lambda:InvokeFunction]
                 Resource: !GetAtt WorkerFunction.Arn
@@ -465,14 +498,17 @@ Resources:
                 Action: [secretsmanager:GetSecretValue]
                 Resource: !Ref SigningSecret
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
                 Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${SocketApi}/live/*
+              - Effect: Allow
+                Action: [lambda:InvokeFunction]
+                Resource: !GetAtt WorkerFunction.Arn
 
   BroadcastFunction:
     Type: AWS::Serverless::Function
@@ -514,7 +550,7 @@ Resources:
                 Action: [dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
                 Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator, dynamodb:ListStreams]
@@ -522,6 +558,9 @@ Resources:
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
                 Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${SocketApi}/live/*
+              - Effect: Allow
+                Action: [events:PutEvents]
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt FailureQueue.Arn
@@ -557,7 +596,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
                 Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
@@ -614,20 +653,79 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
               - Effect: Allow
-                Action: [s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/archives/*
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                Resource:
+                  - !Sub ${Bucket.Arn}/bundles/*
+                  - !Sub ${Bucket.Arn}/archives/*
+                  - !Sub ${Bucket.Arn}/closed/*
               - Effect: Allow
                 Action: [s3:DeleteObject]
-                Resource: !Sub ${Bucket.Arn}/tmp/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/prepared/*
+                  - !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
                 Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${SocketApi}/live/*
+              - Effect: Allow
+                Action: [events:PutEvents]
+                Resource: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:event-bus/${EventBusName}
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt FailureQueue.Arn
               - Effect: Allow
                 Action: [lambda:InvokeFunction]
                 Resource: !Sub arn:${AWS::Partition}:lambda:${AWS::Region}:${AWS::AccountId}:function:${AWS::StackName}-worker
+
+  RequestFunction:
+    Type: AWS::Serverless::Function
+    Properties:
+      Description: Archives or closes a session when your own system asks through EventBridge.
+      Handler: holdall_service.handlers.requests.handler
+      Role: !GetAtt RequestRole.Arn
+      MemorySize: 512
+      Timeout: 60
+      DeadLetterQueue: {Type: SQS, TargetArn: !GetAtt FailureQueue.Arn}
+      Events:
+        Requests:
+          Type: EventBridgeRule
+          Properties:
+            EventBusName: !Ref EventBusName
+            Pattern:
+              source: [!Sub "${AWS::StackName}.requests"]
+              detail-type: [archive_requested, close_requested]
+
+  RequestRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      Policies:
+        - PolicyName: request
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [logs:CreateLogStream, logs:PutLogEvents]
+                Resource: !GetAtt Logs.Arn
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !GetAtt CatalogTable.Arn
+              - Effect: Allow
+                Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
+                Resource: !GetAtt EventsTable.Arn
+              - Effect: Allow
+                Action: [s3:ListBucketMultipartUploads]
+                Resource: !GetAtt Bucket.Arn
+              - Effect: Allow
+                Action: [s3:DeleteObject, s3:AbortMultipartUpload]
+                Resource: !Sub ${Bucket.Arn}/objects/*
+              - Effect: Allow
+                Action: [sqs:SendMessage]
+                Resource: !GetAtt FailureQueue.Arn
+              - Effect: Allow
+                Action: [lambda:InvokeFunction]
+                Resource: !GetAtt WorkerFunction.Arn
 
   SweepFunction:
     Type: AWS::Serverless::Function
@@ -658,7 +756,7 @@ Resources:
                 Action: [logs:CreateLogStream, logs:PutLogEvents]
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
-                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
               - Effect: Allow
                 Action: [dynamodb:Query]
@@ -672,6 +770,9 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
+                Resource: !Sub ${Bucket.Arn}/bundles/*
               - Effect: Allow
                 Action: [s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/archives/*

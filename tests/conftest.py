@@ -55,9 +55,12 @@ def stack(tmp_path_factory):
         s3 = None
         if ON_MINIO:
             s3 = running.enter_context(minio(require_program("minio"), tmp_path_factory.mktemp("minio")))
-        yield running.enter_context(
+        stack = running.enter_context(
             LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": APP_ORIGIN})
         )
+        yield stack
+    # Background work retries or logs a refusal, so no test need have noticed one.
+    assert stack.roles.denied == set()
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from benchmarks.harness.files import MIB, hashes_in, write_random
 from benchmarks.harness.results import Goal, Result, benchmark, fastest, require_same
 from benchmarks.harness.runs import Run
-from holdall import Session
+from holdall import Attachment, Session
 
 if TYPE_CHECKING:
     from benchmarks.harness.rig import Rig
@@ -89,8 +89,12 @@ def _large_file(rig: "Rig") -> Path:
     return write_random(rig.scratch / "large" / "large.bin", _LARGE_BYTES).parent
 
 
+def _upload_many(session: Session, paths: list[Path]) -> list[Attachment]:
+    return session.upload_many(paths)
+
+
 def _upload(rig: "Rig", session: Session, folder: Path) -> Run:
-    run = rig.holdall(session, Session.upload_many, sorted(folder.iterdir()))
+    run = rig.holdall(session, _upload_many, sorted(folder.iterdir()))
     stored = {each.name: rig.stored_hash(session, each.attachment_id) for each in run.value}
     require_same(stored, hashes_in(folder), where="Holdall's copy")
     return run

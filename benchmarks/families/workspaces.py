@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from benchmarks.families.uploads import RCLONE_UNCHECKED
 from benchmarks.harness.files import hashes_in, write_sources
-from benchmarks.harness.results import Goal, Result, benchmark, fastest, require_same
+from benchmarks.harness.results import Goal, Result, benchmark, fastest, require_same, times_faster
 from benchmarks.harness.runs import Run
 from holdall import Session
 
@@ -34,7 +34,7 @@ def push(rig: "Rig") -> Result:
         peers=peers,
         figures={"source_megabytes": sum(each.stat().st_size for each in _files(folder)) / 1e6},
         goals=[
-            Goal("time over the peer's", run.seconds / peer.seconds, at_most=1 / 2),
+            times_faster(2, run, peers),
             Goal("cost over the peer's", run.estimated_usd / peer.estimated_usd, at_most=1),
             Goal("seconds that the busiest key needs", run.write_floor_seconds, at_most=2),
         ],
@@ -61,7 +61,7 @@ def pull(rig: "Rig") -> Result:
         for name, settings in _tried()
     ]
     run = checked(rig.holdall(session, _pull, target))
-    return Result(run=run, peers=peers, goals=[_times_faster(4, run, peers)])
+    return Result(run=run, peers=peers, goals=[times_faster(4, run, peers)])
 
 
 @benchmark
@@ -126,7 +126,7 @@ def _push_again(rig: "Rig", *, edit: bool) -> Result:
     ]
     require_same(rig.peer_hashes(), hashes_in(folder), where="the peers' copy")
     run = pushed(rig, session, edited())
-    return Result(run=run, peers=peers, goals=[_times_faster(2, run, peers)])
+    return Result(run=run, peers=peers, goals=[times_faster(2, run, peers)])
 
 
 def _stored_by_both(rig: "Rig") -> tuple[Path, Session]:
@@ -134,10 +134,6 @@ def _stored_by_both(rig: "Rig") -> tuple[Path, Session]:
     rig.peer("s5cmd", "", "cp", f"{folder}/", rig.peer_url("s5cmd"))
     pushed(rig, session, folder)
     return folder, session
-
-
-def _times_faster(times: int, run: Run, peers: list[Run]) -> Goal:
-    return Goal("time over the peer's", run.seconds / fastest(peers).seconds, at_most=1 / times)
 
 
 def _tried() -> list[tuple[str, str]]:

@@ -8,6 +8,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import anyio
+
 from holdall import Holdall
 
 
@@ -32,6 +34,8 @@ def timed(action: Callable[..., Any], *arguments: Any) -> Timing:
 def timed_on_session(
     connection: dict[str, Any], session_id: str, action: Callable[..., Any], *arguments: Any
 ) -> Timing:
+    # httpx loads this on first use. Loading code is not timed, for the peers either.
+    anyio.run(anyio.sleep, 0)
     with Holdall(**connection) as client:
         return timed(action, client.session(session_id), *arguments)
 

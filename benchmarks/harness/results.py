@@ -65,6 +65,10 @@ def fastest(runs: list[Run]) -> Run:
     return min(runs, key=lambda run: run.seconds)
 
 
+def times_faster(times: int, run: Run, peers: list[Run]) -> Goal:
+    return Goal("time over the peer's", run.seconds / fastest(peers).seconds, at_most=1 / times)
+
+
 def require_same(found: dict[str, str], expected: dict[str, str], *, where: str) -> None:
     """Both give each file's SHA-256 by its name."""
     if wrong := sorted({name for name, _ in found.items() ^ expected.items()}):

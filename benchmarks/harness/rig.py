@@ -1,8 +1,10 @@
 """What a benchmark works with: the service and its stand-ins, each reached through the shaped link."""
 
+import json
 import os
 import secrets
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -69,6 +71,14 @@ class Rig:
             raise BenchmarkError(f"Holdall: {error}") from error
         invocations = self._service.take_invocations()
         return Run(label="Holdall", exchanges=self._exchanges(), invocations=invocations, **timing._asdict())
+
+    def lone_worker(self, session: Session) -> Run:
+        """Builds the session's archive with no other worker to share the work."""
+        environment, event = self._service.withhold_job(session.id)
+        self._start_afresh()
+        command = [sys.executable, "-m", "benchmarks.harness.lone_worker", json.dumps(event)]
+        printed = subprocess.check_output(command, env=environment | {"HOLDALL_ARCHIVE_WORKERS": "1"})
+        return Run(label="Holdall", exchanges=self._exchanges(), **json.loads(printed.splitlines()[-1]))
 
     def python_peer(self, label: str, action: Callable[..., Any], *arguments: Any) -> Run:
         """Like `holdall`, for `action(options, *arguments)`. The options are `boto3.client("s3", ...)`'s."""

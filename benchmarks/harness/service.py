@@ -1,6 +1,7 @@
 """The service in a process of its own, with each invocation timed and on a link of its own."""
 
 import multiprocessing
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,12 +9,15 @@ from contextvars import ContextVar
 from multiprocessing.managers import BaseManager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from benchmarks.harness.link import LINK_HEADER
 from benchmarks.harness.runs import Invocation
 from holdall_infra.local import Endpoint, LocalStack
 from holdall_infra.local.functions import Context, Handler
 from holdall_service.handlers import runtime
+from holdall_service.operations import archives
+from holdall_service.operations.session import Session
 
 _link: ContextVar[str] = ContextVar("link", default="service")
 
@@ -21,6 +25,7 @@ _link: ContextVar[str] = ContextVar("link", default="service")
 class ServiceProcess:
     def __init__(self, data_dir: Path, s3: Endpoint, dynamodb: Endpoint, clients_s3_url: str) -> None:
         self._running = ExitStack()
+        self._dynamodb = dynamodb
         self._invocations: list[Invocation] = []
         environment = {"HOLDALL_PRESIGN_ENDPOINT": clients_s3_url}
         self._stack = self._running.enter_context(
@@ -34,6 +39,16 @@ class ServiceProcess:
 
     def connection(self) -> tuple[str, str]:
         return self._stack.url, self._stack.token
+
+    def withhold_job(self, session_id: str) -> tuple[dict[str, str], Any]:
+        """Asks for an archive, and returns a worker's environment and event for its job."""
+        withheld = []
+        with patch.dict(
+            self._stack.functions.handlers, WorkerFunction=lambda event, _: withheld.append(event)
+        ):
+            archives.request(Session.open(runtime.service(), "local", session_id))
+            self._stack.wait_idle()
+        return dict(os.environ) | {"AWS_ENDPOINT_URL_DYNAMODB": self._dynamodb.url}, withheld[0]
 
     def take_invocations(self) -> list[Invocation]:
         """All since the last call, once background work has ended."""

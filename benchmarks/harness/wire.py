@@ -53,6 +53,8 @@ class Wire:
 
     def body(self, head: Head) -> Iterator[tuple[bytes, bool]]:
         """Each piece, and whether it is content rather than framing."""
+        # MiniStack holds its body back until the head is acknowledged, which would add 40 ms to each call.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
         if not head.chunked:
             yield from self._content(int(head.headers.get("content-length", 0)))
             return

@@ -23,5 +23,11 @@ class Settings(BaseSettings):
     allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(split_commas)]
     upload_url_seconds: int
     limits: Limits
+    idle_seconds: int
+    clean_on_close: bool
+    retention_days: float
+    archive_workers: int
+    event_bus: str
+    event_source: str
     presign_endpoint: str | None = None
     """Where clients reach the bucket, if not where the functions do."""

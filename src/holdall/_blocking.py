@@ -171,10 +171,27 @@ class Holdall(_Facade[AsyncHoldall]):
         return Session(self, self._inner.session(session_id))
 
     def create_session(
-        self, session_id: str | None = None, *, limits: Mapping[str, int] | None = None
+        self,
+        session_id: str | None = None,
+        *,
+        limits: Mapping[str, int] | None = None,
+        idle_seconds: int | None = None,
+        clean_on_close: bool | None = None,
+        retention_days: float | None = None,
     ) -> Session:
-        """A new session, with a random id by default. `limits` may lower those of `config()`."""
-        return Session(self, self._loop.run(lambda: self._inner.create_session(session_id, limits=limits)))
+        """A new session. Its arguments are those of `AsyncHoldall.create_session`."""
+        return Session(
+            self,
+            self._loop.run(
+                lambda: self._inner.create_session(
+                    session_id,
+                    limits=limits,
+                    idle_seconds=idle_seconds,
+                    clean_on_close=clean_on_close,
+                    retention_days=retention_days,
+                )
+            ),
+        )
 
     sessions = _iterating(AsyncHoldall.sessions)
     create_token = _blocking(AsyncHoldall.create_token)

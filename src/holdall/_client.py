@@ -56,10 +56,27 @@ class AsyncHoldall:
         return AsyncSession(self._api, session_id, journal=self._journal, slots=self._slots)
 
     async def create_session(
-        self, session_id: str | None = None, *, limits: Mapping[str, int] | None = None
+        self,
+        session_id: str | None = None,
+        *,
+        limits: Mapping[str, int] | None = None,
+        idle_seconds: int | None = None,
+        clean_on_close: bool | None = None,
+        retention_days: float | None = None,
     ) -> AsyncSession:
-        """A new session, with a random id by default. `limits` may lower those of `config()`."""
-        request = checked(NewSession, session_id=session_id, limits=dict(limits or {}))
+        """A new session, with a random id by default. `limits` may lower those of `config()`.
+
+        It closes `idle_seconds` after its last file or message, and is deleted `retention_days` after that.
+        0 is never, and None is the stack's default. `clean_on_close` leaves uploads in the archive alone.
+        """
+        request = checked(
+            NewSession,
+            session_id=session_id,
+            limits=dict(limits or {}),
+            idle_seconds=idle_seconds,
+            clean_on_close=clean_on_close,
+            retention_days=retention_days,
+        )
         return self.session((await self._api.post("/api/sessions", SessionInfo, request)).session_id)
 
     async def sessions(self) -> AsyncGenerator[SessionInfo, None]:

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-import re
 import secrets
 import stat
 from collections.abc import AsyncIterator
@@ -14,12 +13,9 @@ from typing import BinaryIO
 
 from holdall._claims import claim, open_scratch, release
 from holdall._errors import LocalFileError, local_file
-from holdall_service.protocol.names import name_on_disk, safe_name
+from holdall_service.protocol.names import NOT_ON_WINDOWS, name_on_disk, safe_name
 
 Where = str | os.PathLike[str] | None
-
-# A colon would name a drive or a hidden stream, and these words name devices.
-NOT_ON_WINDOWS = re.compile(r'[<>:"|?*]|^(?=(?:con|prn|aux|nul|com\d|lpt\d)(?:\.|$))', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -45,12 +41,12 @@ class Destination:
         return destination
 
     @asynccontextmanager
-    async def writing(self, *, sha256: str | None) -> AsyncIterator[BinaryIO]:
-        """With a hash to check them by, the bytes of an interrupted download are kept for the next."""
+    async def writing(self, *, identity: str) -> AsyncIterator[BinaryIO]:
+        """The bytes of an interrupted download are kept for the next one of the same identity."""
         with local_file("write", self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            scratch = self._scratch(sha256 or "")
-            claimed = claim(scratch) if sha256 else None
+            scratch = self._scratch(identity)
+            claimed = claim(scratch)
             if not claimed:
                 scratch = self._scratch(secrets.token_hex())
             with claimed or open_scratch(scratch) as file:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from holdall import _archives
+from holdall._archives import OnBuild
 from holdall._destinations import Destination, Where
 from holdall._downloads import Download, Stored
 from holdall._errors import InvalidRequest, NotFound
@@ -21,7 +22,7 @@ from holdall._transfer import verdict
 from holdall._uploads import Uploader
 from holdall._workspace.registering import register
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, patterns
-from holdall_service.protocol.archives import Archive
+from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.events import ArtifactEvent
@@ -213,7 +214,7 @@ class AsyncSession:
         """
         stored = await self._stored(attachment_id, version)
         destination = Destination.choose(to, offered_name=stored.name, overwrite=overwrite)
-        return await self._save(stored, destination, progress)
+        return await self._save(stored, destination, progress, identity=stored.sha256 or "")
 
     async def events(
         self,
@@ -251,19 +252,42 @@ class AsyncSession:
         reader = LogReader(self._api, self.id, route=f"{self._route}/events", query={}, after=after)
         return reader.read(follow=follow, transport=transport)
 
-    async def archive(self) -> Archive:
+    async def archive(
+        self,
+        *,
+        include_ext: Iterable[str] = (),
+        include_mime: Iterable[str] = (),
+        prefix: str = "",
+        on_build: OnBuild | None = None,
+    ) -> Archive:
         """Has the session zipped as it is now, and returns the ready archive with a short-lived link."""
-        begun = await self._api.post(self._archives_route, Archive)
-        return await _archives.finished(self._api, self._archives_route, begun)
+        wanted = checked(
+            NewArchive, include_ext=_words(include_ext), include_mime=_words(include_mime), prefix=prefix
+        )
+        return await _archives.built(self._api, self._archives_route, wanted, on_build)
 
     async def download_archive(
-        self, to: Where = None, *, overwrite: bool = False, progress: OnProgress | None = None
+        self,
+        to: Where = None,
+        *,
+        include_ext: Iterable[str] = (),
+        include_mime: Iterable[str] = (),
+        prefix: str = "",
+        overwrite: bool = False,
+        on_build: OnBuild | None = None,
+        progress: OnProgress | None = None,
     ) -> Path:
-        """Saves the session as one zip, `session_<id>.zip` by default. `to` is as in `download`."""
+        """Saves the session as one zip, `session_<id>.zip` by default. `to` is as in `download`.
+
+        An interrupted download continues, as long as the session's files have not changed.
+        """
         name = f"session_{self.id}.zip"
         destination = Destination.choose(to, offered_name=name, overwrite=overwrite)
-        stored = _archives.as_stored(self._api, self._archives_route, await self.archive(), name=name)
-        return await self._save(stored, destination, progress)
+        archive = await self.archive(
+            include_ext=include_ext, include_mime=include_mime, prefix=prefix, on_build=on_build
+        )
+        stored = _archives.as_stored(self._api, self._archives_route, archive, name=name)
+        return await self._save(stored, destination, progress, identity=archive.etag or "")
 
     async def _stored(self, attachment_id: str, version: int | None) -> Stored:
         meta = await self.meta(attachment_id, version=version)
@@ -273,8 +297,10 @@ class AsyncSession:
 
         return Stored(name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url)
 
-    async def _save(self, stored: Stored, destination: Destination, progress: OnProgress | None) -> Path:
-        async with destination.writing(sha256=stored.sha256) as file:
+    async def _save(
+        self, stored: Stored, destination: Destination, progress: OnProgress | None, *, identity: str
+    ) -> Path:
+        async with destination.writing(identity=identity) as file:
             await Download(self._api, stored, file, progress).run()
         return destination.path
 

@@ -79,7 +79,10 @@ def test_a_bad_frame_gets_an_error_and_the_socket_goes_on(session, text):
 
 def test_repeated_stream_records_repeat_no_frame(session, stack):
     pk = f"{backstage.sid_of(session)}#log"
-    record = {"eventName": "INSERT", "dynamodb": {"Keys": {"pk": {"S": pk}}, "SequenceNumber": "1"}}
+    record = {
+        "eventName": "INSERT",
+        "dynamodb": {"Keys": {"pk": {"S": pk}, "sk": {"S": "000000000001"}}, "SequenceNumber": "1"},
+    }
     with session.socket() as socket:
         for n in range(3):
             session.add(f"{n}.txt", b"%d" % n)

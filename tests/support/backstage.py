@@ -7,9 +7,11 @@ import zlib
 from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
+from types import SimpleNamespace
 
 from moto.dynamodb.models import dynamodb_backends
 
+from holdall_infra.local.roles import current_role
 from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
 from holdall_service.operations.sweep import sweep
@@ -17,6 +19,8 @@ from holdall_service.stored import keys
 from holdall_service.stored.head import Head
 
 HOUR = 3600
+OK = SimpleNamespace(status_code=200)
+"""What a handler returns, with a parsed answer, to answer in AWS's place."""
 
 
 def sid_of(session):
@@ -59,7 +63,15 @@ def items(session):
 
 def sweep_in(stack, seconds):
     """Runs the sweeper as if that much time had passed."""
-    sweep(replace(runtime.service(), now=lambda: time.time() + seconds), seconds=60)
+    sweep_at(stack, time.time() + seconds)
+
+
+def sweep_at(stack, moment):
+    role = current_role.set("SweepRole")
+    try:
+        sweep(replace(runtime.service(), now=lambda: moment), seconds=60)
+    finally:
+        current_role.reset(role)
     stack.wait_idle()
 
 

@@ -16,6 +16,8 @@ S3_CONFIG = Config(
     # Holdall checks its own hashes, and some S3-compatible stores refuse boto3's trailing checksums.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
+    # TLS guards the bytes, and hashing each part again to sign it would cost more than sending it.
+    s3={"payload_signing_enabled": False},
 )
 _LAST_KEY = "~"
 
@@ -66,10 +68,13 @@ class Bucket:
     def client(self) -> Any:
         return self._clients.get("s3", config=S3_CONFIG)
 
+    def size(self, key: str) -> int:
+        with _absence():
+            return int(self.client.head_object(Bucket=self.name, Key=key)["ContentLength"])
+
     def exists(self, key: str) -> bool:
         try:
-            with _absence():
-                self.client.head_object(Bucket=self.name, Key=key)
+            self.size(key)
         except Missing:
             return False
         return True
@@ -88,7 +93,10 @@ class Bucket:
             answer = self.client.get_object(
                 Bucket=self.name, Key=key, Range=f"bytes={offset}-{offset + size - 1}"
             )
-        return bytes(answer["Body"].read())
+        data: bytes = answer["Body"].read()
+        if len(data) != size:
+            raise RuntimeError(f"An object ends {size - len(data)} bytes before its record says.")
+        return data
 
     def read_with_etag(self, key: str) -> tuple[bytes, str]:
         with _absence():
@@ -105,6 +113,9 @@ class Bucket:
                 raise Changed from error
             raise
 
+    def put(self, key: str, data: bytes) -> None:
+        self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
     def create(self, key: str, data: bytes) -> None:
         """Stores the bytes, unless the key already has some."""
         with _unless_already_there():
@@ -117,11 +128,13 @@ class Bucket:
     def delete(self, key: str) -> None:
         self.client.delete_object(Bucket=self.name, Key=key)
 
-    def delete_all(self, prefix: str, *, before: str = _LAST_KEY) -> None:
+    def delete_all(self, prefix: str, *, before: str = _LAST_KEY, keep: str = "") -> None:
         """Removes every object and unfinished multipart upload under the prefix."""
         self.abort_all(prefix, before=before)
         for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
-            if objects := [{"Key": each["Key"]} for each in page.get("Contents", []) if each["Key"] < before]:
+            if objects := [
+                {"Key": each["Key"]} for each in page.get("Contents", []) if keep != each["Key"] < before
+            ]:
                 answer = self.client.delete_objects(
                     Bucket=self.name, Delete={"Objects": objects, "Quiet": True}
                 )
@@ -131,12 +144,26 @@ class Bucket:
     def start_multipart(self, key: str) -> str:
         return str(self.client.create_multipart_upload(Bucket=self.name, Key=key)["UploadId"])
 
-    def put_part(self, key: str, multipart_id: str, number: int, data: bytes) -> StoredPart:
+    def put_part(self, key: str, multipart_id: str, number: int, data: bytes | bytearray) -> StoredPart:
         with _absence():
             answer = self.client.upload_part(
                 Bucket=self.name, Key=key, UploadId=multipart_id, PartNumber=number, Body=data
             )
         return StoredPart(number, answer["ETag"], len(data))
+
+    def copy_part(
+        self, key: str, multipart_id: str, number: int, source: str, offset: int, size: int
+    ) -> StoredPart:
+        with _absence():
+            answer = self.client.upload_part_copy(
+                Bucket=self.name,
+                Key=key,
+                UploadId=multipart_id,
+                PartNumber=number,
+                CopySource={"Bucket": self.name, "Key": source},
+                CopySourceRange=f"bytes={offset}-{offset + size - 1}",
+            )
+        return StoredPart(number, answer["CopyPartResult"]["ETag"], size)
 
     def parts(self, key: str, multipart_id: str) -> list[StoredPart]:
         pages = self.client.get_paginator("list_parts").paginate(

@@ -52,8 +52,19 @@ def status_of(error: ClientError) -> int:
     return error.response["ResponseMetadata"]["HTTPStatusCode"]
 
 
+def is_throttle(error: BaseException) -> bool:
+    return isinstance(error, ClientError) and error_code(error) in _THROTTLED
+
+
+def cause_of(error: BaseException) -> str:
+    """Fit for a caller to see: an error's own text may name the stack's resources."""
+    if isinstance(error, ClientError):
+        return f"AWS answered {error.operation_name} with {error_code(error) or status_of(error)}"
+    return "AWS could not be reached" if is_transient(error) else f"the service raised {type(error).__name__}"
+
+
 def is_transient(error: BaseException) -> bool:
     """Whether AWS was busy or out of reach, so that the same request may work later."""
     if isinstance(error, ClientError):
-        return error_code(error) in _THROTTLED or status_of(error) >= 500
+        return is_throttle(error) or status_of(error) >= 500
     return isinstance(error, NotConnected | HTTPClientError)

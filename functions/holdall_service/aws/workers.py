@@ -3,7 +3,23 @@
 import json
 from typing import Any
 
-from holdall_service.aws.clients import Clients
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from holdall_service.aws.clients import Clients, cause_of, is_throttle
+
+# A share takes seconds. The caller gives a failed one to another worker.
+_WAITING = Config(
+    read_timeout=90, retries={"mode": "standard", "total_max_attempts": 1}, max_pool_connections=1000
+)
+
+
+class Throttled(Exception):
+    """Lambda has no more instances to give."""
+
+
+class WorkerFailed(Exception):
+    """It raised, was killed, or did not answer."""
 
 
 class Workers:
@@ -16,6 +32,18 @@ class Workers:
         self._clients.get("lambda").invoke(
             FunctionName=self._function, InvocationType="Event", Payload=json.dumps(payload)
         )
+
+    def call(self, payload: dict[str, Any]) -> Any:
+        """Runs a worker, and waits for its result."""
+        client = self._clients.get("lambda", role="waiting", config=_WAITING)
+        try:
+            answer = client.invoke(FunctionName=self._function, Payload=json.dumps(payload))
+            result = json.load(answer["Payload"])
+        except (BotoCoreError, ClientError) as error:
+            raise (Throttled if is_throttle(error) else WorkerFailed)(cause_of(error)) from error
+        if "FunctionError" in answer:
+            raise WorkerFailed(result.get("errorType"))
+        return result
 
     def report_failure(self, report: dict[str, Any]) -> None:
         self._clients.get("sqs").send_message(

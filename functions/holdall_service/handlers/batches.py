@@ -10,7 +10,7 @@ from holdall_service.telemetry import logger
 
 
 def each_record(
-    event: dict[str, Any], source: EventType, handle: Callable[[Any], None]
+    event: dict[str, Any], source: EventType, handle: Callable[[Any], object]
 ) -> PartialItemFailureResponse:
     def logged(record: Any) -> None:
         try:

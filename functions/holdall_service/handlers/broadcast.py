@@ -1,5 +1,7 @@
-"""The broadcast function: the Events table's stream rings, and sockets get what is new."""
+"""The broadcast function: the Events table's stream rings, and sockets and EventBridge get what is new."""
 
+import operator
+from collections import defaultdict
 from functools import partial
 from typing import Any
 
@@ -10,23 +12,29 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.handlers import runtime
 from holdall_service.handlers.batches import each_record
+from holdall_service.operations.announcing import announce
 from holdall_service.operations.broadcast import broadcast
-from holdall_service.stored.keys import sid_of
+from holdall_service.stored import keys
 from holdall_service.telemetry import observed
 
 
 @observed
 def handler(event: dict[str, Any], _: LambdaContext) -> PartialItemFailureResponse:
-    # One ring is enough for a session, and its first record is the one to come back if it fails.
-    first_records = {_sid(record): record for record in reversed(event["Records"])}
+    by_session = defaultdict(list)
+    for record in event["Records"]:
+        by_session[keys.sid_of(_key(record).pk)].append(record)
 
-    def answer(record: dict[str, Any]) -> PartialItemFailureResponse:
-        ring = partial(broadcast, runtime.service(), _sid(record))
-        return each_record({"Records": [record]}, EventType.DynamoDBStreams, lambda _: ring())
+    def answer(sid: str) -> PartialItemFailureResponse:
+        # One ring is enough for a session, and its first record is the one to come back if it fails.
+        chunks = [key for key in map(_key, by_session[sid]) if key.pk == keys.log(sid).pk]
+        steps = [partial(broadcast, runtime.service(), sid), partial(announce, runtime.service(), chunks)]
+        first = {"Records": by_session[sid][:1]}
+        return each_record(first, EventType.DynamoDBStreams, lambda _: in_parallel(operator.call, steps))
 
-    answers = in_parallel(answer, list(first_records.values()), workers=8)
+    answers = in_parallel(answer, list(by_session), workers=8)
     return {"batchItemFailures": [failure for each in answers for failure in each["batchItemFailures"]]}
 
 
-def _sid(record: dict[str, Any]) -> str:
-    return sid_of(record["dynamodb"]["Keys"]["pk"]["S"])
+def _key(record: dict[str, Any]) -> keys.Key:
+    found = record["dynamodb"]["Keys"]
+    return keys.Key("events", found["pk"]["S"], found["sk"]["S"])

@@ -1,65 +1,65 @@
-"""Asking for a session's zip, and publishing it. Requests for the same files share one build."""
+"""Asking for a session's zip. Requests for the same files share one build."""
 
-import secrets
 import time
 
 from holdall_service.content.disposition import content_disposition
-from holdall_service.operations import jobs
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.files import is_id
 from holdall_service.operations.inventory import items_of
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
-from holdall_service.protocol.archives import Archive
+from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.stored import keys
-from holdall_service.stored.entries import ArchiveEntry
-from holdall_service.stored.work import ArchiveItem, Job
-from holdall_service.telemetry import MetricUnit, count
+from holdall_service.stored.work import ArchiveItem
 
 # The bucket's lifecycle rule removes the object a day after this, so a link is never to a missing one.
-_CACHE_SECONDS = 24 * 3600
+CACHE_SECONDS = 24 * 3600
+EVERYTHING = NewArchive()
 
 
-def request(session: Session) -> Archive:
-    return _describe(session, session.commit(lambda draft: draft_request(session, draft)))
+def request(session: Session, wanted: NewArchive = EVERYTHING) -> Archive:
+    def plan(draft: Draft) -> ArchiveItem:
+        head = draft.head
+        if head.closing_archive and wanted == EVERYTHING:
+            archive_id, closing = head.closing_archive, True
+        else:
+            archive_id, closing = (
+                head.derive("archive", str(head.files_sequence), wanted.model_dump_json()),
+                False,
+            )
+        stored = _stored(session, archive_id)
+        if stored and stored.state != "failed" and _is_current(session, stored):
+            return stored
+        return _start(draft, archive_id, wanted, closing=closing, replacing=stored)
+
+    return _describe(session, session.commit(plan))
 
 
-def draft_request(session: Session, draft: Draft) -> ArchiveItem:
-    head = draft.head
-    archive_id = head.derive("archive", str(head.files_sequence))
-    archive = _load(session, archive_id)
-    if archive and archive.state != "failed" and not _expired(archive, draft.now):
-        return archive
-    archive = ArchiveItem(
-        key=keys.owned(head.sid, keys.ARCHIVE, archive_id),
-        revision=archive and archive.revision,
-        **draft.owner,
-        archive_id=archive_id,
-        sequence=head.files_sequence,
-    )
-    draft.put(archive)
-    draft.start_job("archive", archive_id)
-    return archive
+def draft_closing_archive(draft: Draft) -> None:
+    """Takes the place of any earlier one."""
+    draft.head.closing_archive = draft.head.derive("closing archive", str(draft.head.sequence))
+    _start(draft, draft.head.closing_archive, EVERYTHING, closing=True, replacing=None)
 
 
-def status(session: Session, archive_id: str) -> Archive:
-    archive = _load(session, archive_id) if is_id(archive_id) else None
-    if archive is None or _expired(archive, session.service.now()):
-        raise Refusal(
-            Code.ARCHIVE_NOT_FOUND,
-            "There is no such archive. It may have expired or been purged: ask for a new one.",
-        )
-    return _describe(session, archive)
+def load(session: Session, archive_id: str) -> ArchiveItem | None:
+    """None also for one that has expired, or that holds a file which has been purged since."""
+    archive = _stored(session, archive_id) if is_id(archive_id) else None
+    return archive if archive and _is_current(session, archive) else None
 
 
-def wait(session: Session, archive: Archive, *, seconds: float) -> Archive:
+def wait(session: Session, archive_id: str, *, seconds: float) -> Archive:
+    """The archive once it is no longer being built, or as it is when time is up."""
     deadline, pause = time.monotonic() + seconds, 0.02
-    while archive.state == "building" and time.monotonic() + pause < deadline:
+    while archive := load(session, archive_id):
+        if archive.state != "building" or time.monotonic() + pause > deadline:
+            return _describe(session, archive)
         time.sleep(pause)
-        pause = min(0.5, pause * 1.3)
-        archive = status(session, archive.archive_id)
-    return archive
+        pause = min(0.5, pause * 1.05)
+    raise Refusal(
+        Code.ARCHIVE_NOT_FOUND,
+        "There is no such archive. It may have expired or been purged: ask for a new one.",
+    )
 
 
 def drop(service: Service, archive: ArchiveItem) -> None:
@@ -68,20 +68,46 @@ def drop(service: Service, archive: ArchiveItem) -> None:
     service.tables.write([], deletes=[archive])
 
 
-def drop_before(service: Service, sid: str, sequence: int) -> None:
+def drop_before(session: Session, sequence: int) -> None:
     """Removes every archive of the session as it was before that event, built or half-built."""
-    archives = items_of(service, sid, keys.ARCHIVE, ArchiveItem)
-    service.tables.remove(archive.key for archive in archives if archive.sequence < sequence)
-    prefix = keys.in_bucket(keys.ARCHIVES, sid)
-    service.bucket.delete_all(prefix, before=keys.archive_object(sid, sequence))
+    service, head = session.service, session.head
+    stale = (
+        each for each in items_of(service, head.sid, keys.ARCHIVE, ArchiveItem) if each.sequence < sequence
+    )
+    service.tables.remove(each.key for each in stale if each.archive_id != head.closing_archive)
+    # The only copy of a cleaned session's uploads stays until the archive that replaces it is ready.
+    for area in (keys.ARCHIVES,) if head.cleaned_archive else (keys.ARCHIVES, keys.CLOSED):
+        service.bucket.delete_all(
+            keys.in_bucket(area, head.sid), before=keys.archive_object(area, head.sid, sequence)
+        )
 
 
-def _load(session: Session, archive_id: str) -> ArchiveItem | None:
+def _start(
+    draft: Draft, archive_id: str, wanted: NewArchive, *, closing: bool, replacing: ArchiveItem | None
+) -> ArchiveItem:
+    archive = ArchiveItem(
+        key=keys.owned(draft.head.sid, keys.ARCHIVE, archive_id),
+        revision=replacing and replacing.revision,
+        **draft.owner,
+        archive_id=archive_id,
+        sequence=draft.head.files_sequence,
+        wanted=wanted,
+        closing=closing,
+    )
+    draft.put(archive)
+    draft.start_job("archive", archive_id)
+    return archive
+
+
+def _stored(session: Session, archive_id: str) -> ArchiveItem | None:
     return session.service.tables.get(ArchiveItem, keys.owned(session.head.sid, keys.ARCHIVE, archive_id))
 
 
-def _expired(archive: ArchiveItem, now: float) -> bool:
-    return archive.due_at is not None and archive.due_at <= now
+def _is_current(session: Session, archive: ArchiveItem) -> bool:
+    if archive.closing:
+        return archive.archive_id == session.head.closing_archive
+    has_expired = archive.due_at is not None and archive.due_at <= session.service.now()
+    return not has_expired and archive.sequence >= session.head.purged_at
 
 
 def _describe(session: Session, archive: ArchiveItem) -> Archive:
@@ -94,57 +120,10 @@ def _describe(session: Session, archive: ArchiveItem) -> Archive:
         archive_id=archive.archive_id,
         state=archive.state,
         sequence=archive.sequence,
+        progress=archive.progress,
+        closing=archive.closing,
         size=archive.size,
+        etag=archive.object_key and session.head.derive("etag", archive.object_key),
         url=url,
         error=archive.error,
     )
-
-
-def _build(service: Service, job: Job) -> None:
-    # Only the worker builds archives, so only the worker loads the zip code.
-    from holdall_service.operations.zipping import write_zip
-
-    session = Session.of(service, job)
-    archive = _load(session, job.subject)
-    if archive is None or archive.state != "building":
-        return
-    object_key = keys.archive_object(job.sid, archive.sequence, f"{secrets.token_hex(16)}.zip")
-    size = write_zip(session, archive.sequence, object_key)
-    count("ArchiveBytes", size, unit=MetricUnit.Bytes)
-    try:
-        published = _finish(session, job, state="ready", object_key=object_key, size=size)
-    except Refusal as refusal:
-        if refusal.code != Code.SESSION_NOT_FOUND:
-            raise
-        published = None
-    if published is None or published.object_key != object_key:
-        service.bucket.delete(object_key)
-
-
-def _give_up(service: Service, job: Job) -> None:
-    failure = Refusal(
-        Code.ARCHIVE_FAILED, "The archive could not be built. Ask again; the logs have the cause."
-    )
-    _finish(Session.of(service, job), job, state="failed", error=failure.problem)
-
-
-def _finish(session: Session, job: Job, **outcome: object) -> ArchiveItem | None:
-    """Publishes the outcome, unless a purge or another worker came first."""
-
-    def plan(draft: Draft) -> ArchiveItem | None:
-        archive = _load(session, job.subject)
-        if archive and archive.state == "building":
-            archive = archive.model_copy(update={**outcome, "due_at": draft.now + _CACHE_SECONDS})
-            assert archive.state != "building"
-            draft.put(archive)
-            draft.append(
-                ArchiveEntry(
-                    archive_id=archive.archive_id, state=archive.state, archive_sequence=archive.sequence
-                )
-            )
-        return archive
-
-    return session.commit(plan)
-
-
-BUILD = jobs.Task(_build, _give_up)

@@ -1,9 +1,13 @@
 """Changing a workspace: one request is one commit, with an event for each file that differs."""
 
+import operator
 import secrets
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
+from holdall_service.aws.concurrency import in_parallel
 from holdall_service.content.members import Member, read_member
 from holdall_service.operations import bundles, settlement
 from holdall_service.operations.bundles import NewBundle
@@ -14,15 +18,15 @@ from holdall_service.operations.sessions import idempotency_mismatch
 from holdall_service.operations.versioning import Versioning
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import CHANGES_BYTES
-from holdall_service.protocol.paths import unwritable_because
+from holdall_service.protocol.paths import folders_of, unwritable_because
 from holdall_service.protocol.workspaces import Changed, ChangeResult, Changes
 from holdall_service.stored import keys
-from holdall_service.stored.entries import Entry, FileEntry, hash_key, id_key
+from holdall_service.stored.entries import Entry, FileEntry, folder_key, hash_key, id_key, version_key
 from holdall_service.stored.work import BundleItem, Receipt
 
 # A transaction is 100 items at most, and each staged upload is one.
 _UPLOADS_PER_REQUEST = 32
-_COSTLY_CHANGES = 100
+_FEW_CHANGES, _COSTLY_CHANGES = 16, 100
 
 
 def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
@@ -38,7 +42,7 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         head.sid, keys.RECEIPT, head.derive("changes", idempotency_key or secrets.token_hex())
     )
     ids = {change.path: head.derive("path", change.path) for change in request.changes}
-    bundle = _bundle_of_new(session, members, ids)
+    bundle, receipt = _prepare(session, members, ids, receipt_key)
     upload_ids = [
         change.upload_id for change in request.changes if change.upload_id and is_id(change.upload_id)
     ]
@@ -46,13 +50,12 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
 
     def plan(draft: Draft) -> tuple[Changed, Versioning | None]:
         nonlocal planned
-        if receipt := service.tables.get(Receipt, receipt_key):
-            if receipt.request != digest:
+        is_fresh = session.head is head and not planned
+        if found := receipt if is_fresh else service.tables.get(Receipt, receipt_key):
+            if found.request != digest:
                 raise idempotency_mismatch()
             latest = session.index.find(map(id_key, ids.values()))
-            return _results(
-                ids, latest, list(session.log.entries(receipt.after, receipt.through)), draft
-            ), None
+            return _results(ids, latest, list(session.log.entries(found.after, found.through)), draft), None
         draft.require_open()
         if planned and bundle and not _is_unclaimed(session, bundle):
             raise bundles.lost()
@@ -94,12 +97,28 @@ def _check(request: Changes) -> None:
         raise Refusal(Code.LIMIT_EXCEEDED, f"One request may name {_UPLOADS_PER_REQUEST} uploads at most.")
 
 
-def _bundle_of_new(session: Session, members: dict[str, Member], ids: dict[str, str]) -> NewBundle | None:
+def _prepare(
+    session: Session, members: dict[str, Member], ids: dict[str, str], receipt_key: keys.Key
+) -> tuple[NewBundle | None, Receipt | None]:
+    """Stores the bytes that the session lacks, and meanwhile reads what the commit will need."""
     by_hash = {hash_key(member.examined.sha256): member for member in members.values()}
-    # The ids are asked for too, so that the plan's own lookups need no further round trip.
     known = session.index.find([*by_hash, *map(id_key, ids.values())])
     new = [member for key, member in by_hash.items() if key not in known]
-    return NewBundle(session, new) if new and session.head.state == "open" else None
+
+    def read_ahead() -> None:
+        versions = {
+            each: known[id_key(each)].version if id_key(each) in known else 0 for each in ids.values()
+        }
+        folders = (folder_key(folder) for path in ids for folder in folders_of(path))
+        session.index.prefetch([*folders, *(version_key(each, last + 1) for each, last in versions.items())])
+
+    steps: list[Callable[[], Any]] = [
+        lambda: NewBundle(session, new) if new and session.head.state == "open" else None,
+        lambda: session.service.tables.get(Receipt, receipt_key),
+        *([read_ahead] if len(ids) <= _FEW_CHANGES else []),
+    ]
+    bundle, receipt, *_ = in_parallel(operator.call, steps)
+    return bundle, receipt
 
 
 def _is_unclaimed(session: Session, bundle: NewBundle) -> bool:

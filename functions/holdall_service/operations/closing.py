@@ -1,23 +1,32 @@
 """Closing a session: it takes nothing new, its pending uploads fail, and its archive is built."""
 
-from holdall_service.operations import archives, jobs, settlement
+from collections.abc import Sequence
+from functools import partial
+
+from holdall_service.aws.concurrency import batches
+from holdall_service.operations import archives, jobs, purge, settlement
 from holdall_service.operations.draft import Draft, session_closed
 from holdall_service.operations.inventory import items_of
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.stored import keys
-from holdall_service.stored.entries import SessionEntry
+from holdall_service.stored.entries import SessionEntry, id_key
 from holdall_service.stored.work import Job, UploadItem
 
+_CLEANED_PER_COMMIT = 1000
+_DAY_SECONDS = 24 * 3600
 
-def close(session: Session) -> None:
+
+def close(session: Session, *, if_quiet_since: float | None = None) -> None:
     def plan(draft: Draft) -> Job | None:
-        if draft.head.state != "open":
+        head = draft.head
+        if head.state != "open" or (if_quiet_since is not None and head.active_at > if_quiet_since):
             return None
-        draft.head.state = "closed"
+        head.state, head.closed_at = "closed", draft.now
+        head.due_at = draft.now + head.retention_days * _DAY_SECONDS if head.retention_days else None
         draft.append(SessionEntry(state="closed"))
-        archives.draft_request(session, draft)
-        return draft.add_job("close") if draft.head.pending_uploads else None
+        archives.draft_closing_archive(draft)
+        return draft.add_job("close") if head.pending_uploads else None
 
     if job := session.commit(plan):
         jobs.run(session.service, job.key, lambda _: FINISH_CLOSING)
@@ -30,4 +39,24 @@ def _cancel_uploads(service: Service, job: Job) -> None:
     settlement.settle(Session.of(service, job), outcomes)
 
 
+def _clean(service: Service, job: Job) -> None:
+    """Starts in the commit that publishes the closing archive, and so never before it is complete."""
+    session = Session.of(service, job)
+    uploads = [
+        id_key(key) for key, entry in session.log.files_at(session.head.sequence).items() if not entry.path
+    ]
+
+    def plan(draft: Draft, group: Sequence[str], *, is_last: bool) -> None:
+        found = session.index.find(group)
+        for latest in filter(lambda each: each.listed, map(found.__getitem__, group)):
+            purge.draft_purge(draft, latest, cleaned=True)
+        if is_last:
+            draft.start_job("scrub", str(draft.head.sequence))
+
+    groups = batches(uploads, _CLEANED_PER_COMMIT)
+    for group in groups:
+        session.commit(partial(plan, group=group, is_last=group is groups[-1]))
+
+
 FINISH_CLOSING = jobs.Task(_cancel_uploads)
+CLEAN = jobs.Task(_clean)

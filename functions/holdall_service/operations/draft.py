@@ -5,7 +5,7 @@ from typing import TypedDict
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import Limits
 from holdall_service.stored import keys
-from holdall_service.stored.entries import Entry, FileEntry
+from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry
 from holdall_service.stored.head import Head
 from holdall_service.stored.item import Item, SessionItem
 from holdall_service.stored.pages import Page
@@ -45,6 +45,8 @@ class Draft:
         entry.sequence, entry.at = self.head.sequence, self.now
         if isinstance(entry, FileEntry):
             self.head.files_sequence = entry.sequence
+        if not isinstance(entry, ArchiveEntry):
+            self.head.active_at = self.now
         self.entries.append(entry)
 
     def put(self, *items: Item) -> None:

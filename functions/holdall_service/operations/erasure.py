@@ -17,7 +17,7 @@ from holdall_service.telemetry import logger
 _LATE_WRITER_SECONDS = 900 + 60
 
 
-def delete(session: Session) -> None:
+def delete(session: Session, *, reason: str = "request") -> None:
     def plan(draft: Draft) -> None:
         old = draft.head
         draft.head = Head(
@@ -27,7 +27,11 @@ def delete(session: Session) -> None:
 
     session.commit(plan)
     logger.info(
-        "Deleted a session", audit="delete", tenant=session.head.tenant, session_id=session.head.session_id
+        "Deleted a session",
+        audit="delete",
+        reason=reason,
+        tenant=session.head.tenant,
+        session_id=session.head.session_id,
     )
 
 

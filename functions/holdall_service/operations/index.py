@@ -99,6 +99,9 @@ class Index:
             pages[number] = self._pages[number].model_copy(update={"slots": merged})
         return pages
 
+    def prefetch(self, index_keys: Iterable[str]) -> None:
+        self.load({fingerprint(self._head.salt, key) % PAGES for key in index_keys})
+
     def load(self, numbers: Collection[int]) -> None:
         wanted = {page_key(self._head.sid, number): number for number in numbers if number not in self._pages}
         found = self._tables.get_many(Page, wanted)

@@ -4,6 +4,7 @@ A client's `complete`, the bucket's delayed event, the sweeper and the worker al
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from holdall_service.aws.bucket import Missing, StoredPart
 from holdall_service.aws.concurrency import in_parallel
@@ -35,6 +36,13 @@ def arrived_parts(service: Service, upload: UploadItem) -> list[StoredPart]:
     sizes = part_sizes(upload.size)
     parts = service.bucket.parts(upload.object_key, upload.multipart_id)
     return [part for part in parts if sizes.get(part.number) == part.size]
+
+
+def last_activity(service: Service, upload: UploadItem) -> float:
+    with suppress(Missing):
+        if upload.multipart_id:
+            return max([upload.active_at, *(part.stored_at for part in arrived_parts(service, upload))])
+    return upload.active_at
 
 
 def advance(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from holdall_service.operations import files, jobs, scrubbing
+from holdall_service.operations import archives, files, jobs, scrubbing
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
@@ -21,14 +21,16 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool) -> None:
         nonlocal drafted
         key = id_key(attachment_id)
         latest = session.index.find([key]).get(key) if files.is_id(attachment_id) else None
-        if latest is None or latest.blob is None:
+        if latest is None or not (latest.blob or latest.cleaned):
             if drafted:
                 return None
             raise files.no_such_attachment(attachment_id)
-        if latest.path and not is_admin:
-            raise Refusal(Code.FORBIDDEN, "Purging a workspace file needs a token with the 'admin' scope.")
+        if not is_admin and (latest.path or latest.cleaned):
+            raise Refusal(Code.FORBIDDEN, "Purging this file needs a token with the 'admin' scope.")
         drafted = True
         draft_purge(draft, latest)
+        if draft.head.closing_archive:
+            archives.draft_closing_archive(draft)
         if latest.version - latest.first_version < _VERSIONS_SCRUBBED_INLINE:
             return draft.add_job("scrub", str(draft.head.sequence))
         draft.start_job("scrub", str(draft.head.sequence))
@@ -46,10 +48,15 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool) -> None:
         jobs.run(session.service, job.key, lambda _: scrubbing.SCRUB)
 
 
-def draft_purge(draft: Draft, latest: FileEntry) -> None:
+def draft_purge(draft: Draft, latest: FileEntry, *, cleaned: bool = False) -> None:
     version = latest.version + 1
     marker = replace(
-        latest.scrubbed(), change="deleted", node_id=None, version=version, first_version=version + 1
+        latest.scrubbed(),
+        change="deleted",
+        node_id=None,
+        cleaned=cleaned or None,
+        version=version,
+        first_version=version + 1,
     )
     draft.append(marker)
     draft.head.files -= latest.listed

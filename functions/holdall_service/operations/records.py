@@ -78,6 +78,7 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
                 archive_id=entry.archive_id,
                 state=entry.state,
                 archive_sequence=entry.archive_sequence,
+                closing=entry.closing,
             )
         case SessionEntry():
             return SessionEvent(**numbered, state=entry.state)

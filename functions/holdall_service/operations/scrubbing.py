@@ -150,7 +150,8 @@ def _scrub(service: Service, job: Job) -> float | None:
     session = Session.of(service, job)
     if not job.rounds:
         _Scrub(session).run()
-    archives.drop_before(service, job.sid, int(job.subject))
+        session.refresh()
+    archives.drop_before(session, int(job.subject))
     for area in keys.DERIVED_AREAS:
         service.bucket.delete_all(keys.in_bucket(area, job.sid))
     return None if job.rounds else service.now() + _LATE_READER_SECONDS

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from holdall_service.aws.bucket import Bucket
+from holdall_service.aws.bus import Bus
 from holdall_service.aws.clients import Clients
 from holdall_service.aws.gateway import Gateway
 from holdall_service.aws.presigner import Presigner
@@ -22,6 +23,7 @@ class Service:
     presigner: Presigner
     gateway: Gateway
     workers: Workers
+    bus: Bus
     secret: SigningSecret
     now: Callable[[], float] = time.time
 
@@ -42,5 +44,6 @@ def connect(settings: Settings, clients: Clients | None = None) -> Service:
         workers=Workers(
             clients, function=settings.worker_function, failure_queue_url=settings.failure_queue_url
         ),
+        bus=Bus(clients, name=settings.event_bus, source=settings.event_source),
         secret=SigningSecret(clients, settings.secret_id),
     )

@@ -93,7 +93,7 @@ class Session:
             return
         if crowded:
             head.crowded_at = draft.now
-        chunks = pack(head.sid, draft.entries)
+        chunks = pack(head, draft.entries)
         # One item is the head, and one may be the index's job.
         room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items) - len(draft.removed)
         if chunks and (room < 0 or sum(len(chunk.compressed) for chunk in chunks) > _CHUNKS_BYTES):

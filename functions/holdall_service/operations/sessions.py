@@ -19,6 +19,8 @@ from holdall_service.stored.head import Head
 from holdall_service.stored.item import Item
 from holdall_service.telemetry import count
 
+_LIFETIME = ("idle_seconds", "clean_on_close", "retention_days")
+
 
 def create(
     service: Service, caller: Caller, wanted: NewSession, *, idempotency_key: str | None
@@ -31,6 +33,7 @@ def create(
     if not caller.reaches(session_id):
         caller.require_whole_tenant()
     _require_lower(wanted.limits, service.settings.limits)
+    now = service.now()
     head = Head(
         key=keys.head(caller.tenant, session_id),
         tenant=caller.tenant,
@@ -38,9 +41,15 @@ def create(
         sid=secrets.token_hex(16),
         salt=secrets.token_hex(16),
         request=_digest(key, wanted.model_dump_json()),
-        created_at=service.now(),
+        created_at=now,
+        active_at=now,
         limits=wanted.limits,
+        **{
+            name: getattr(service.settings if getattr(wanted, name) is None else wanted, name)
+            for name in _LIFETIME
+        },
     )
+    head.due_at = now + head.idle_seconds if head.idle_seconds else None
     for _ in attempts():
         with suppress(Conflict):
             service.tables.write([head, Item(key=keys.directory(caller.tenant).key(session_id))])
@@ -57,6 +66,10 @@ def describe(service: Service, head: Head) -> SessionInfo:
         session_id=head.session_id,
         state=head.state,
         created_at=head.created_at,
+        closed_at=head.closed_at,
+        idle_seconds=head.idle_seconds,
+        clean_on_close=head.clean_on_close,
+        retention_days=head.retention_days,
         last_sequence=head.sequence,
         files=head.files,
         versions=head.versions,

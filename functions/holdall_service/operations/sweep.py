@@ -7,14 +7,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.aws.tables import Conflict
-from holdall_service.operations import archives, bundles, ingest, jobs, settlement, sockets
+from holdall_service.operations import archives, bundles, expiry, ingest, jobs, settlement, sockets
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.stored import keys
+from holdall_service.stored.head import Head
 from holdall_service.stored.item import Item
 from holdall_service.stored.sockets import SocketGrant
 from holdall_service.stored.work import ArchiveItem, BundleItem, Job, UploadItem
@@ -66,11 +66,7 @@ def _revisit_upload(service: Service, upload: UploadItem) -> None:
     [upload] = ingest.advance(session, [upload])
     if upload.state != "pending":
         return
-    if upload.multipart_id:
-        with suppress(Missing):
-            upload.active_at = max(
-                [upload.active_at, *(p.stored_at for p in ingest.arrived_parts(service, upload))]
-            )
+    upload.active_at = ingest.last_activity(service, upload)
     idle = service.now() - upload.active_at
     if idle >= ABANDONED_SECONDS:
         expired = Refusal(Code.UPLOAD_EXPIRED, "No bytes arrived for 24 hours. Upload the file again.")
@@ -82,6 +78,7 @@ def _revisit_upload(service: Service, upload: UploadItem) -> None:
 
 
 _VISITS: dict[str, tuple[type[Item], Callable[[Service, Any], None]]] = {
+    keys.HEAD: (Head, expiry.revisit),
     keys.UPLOAD: (UploadItem, _revisit_upload),
     keys.BUNDLE: (BundleItem, bundles.tidy),
     keys.JOB: (Job, jobs.start),

@@ -1,13 +1,15 @@
 """What each kind of job does."""
 
-from holdall_service.operations import archives, closing, erasure, indexing, ingest, jobs, scrubbing
+from holdall_service.operations import closing, erasure, indexing, ingest, jobs, scrubbing
+from holdall_service.operations.archiving import job as archiving
 from holdall_service.operations.service import Service
 from holdall_service.stored.keys import Key
 from holdall_service.stored.work import JobKind
 
 TASKS: dict[JobKind, jobs.Task] = {
     "verify": ingest.VERIFY,
-    "archive": archives.BUILD,
+    "archive": archiving.BUILD,
+    "clean": closing.CLEAN,
     "close": closing.FINISH_CLOSING,
     "scrub": scrubbing.SCRUB,
     "index": indexing.FOLLOW,

@@ -38,6 +38,7 @@ class ArchiveEvent(_Numbered):
     archive_id: str
     state: Literal["ready", "failed"]
     archive_sequence: int = Field(description="The sequence at which the archive shows the session.")
+    closing: bool = False
 
 
 class SessionEvent(_Numbered):

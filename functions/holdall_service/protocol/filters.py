@@ -23,7 +23,7 @@ class FileFilter:
         """A purge names no type or size, and a reader with any filter may be showing the file."""
         if event.purged and event.change_type == "deleted":
             return True
-        return self.accepts(name=event.file_name, mime_type=event.mime_type, size=event.size)
+        return self.accepts(name=event.relative_path, mime_type=event.mime_type, size=event.size)
 
     def accepts(self, *, name: str, mime_type: str, size: int) -> bool:
         return (

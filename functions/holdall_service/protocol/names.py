@@ -13,6 +13,12 @@ _LONGEST_EXTENSION = 16
 # Controls and line separators could forge a header or a prompt line. Direction overrides disguise extensions.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
+# Windows refuses these characters, drops a final dot or space, and takes these words for devices.
+NOT_ON_WINDOWS = re.compile(
+    r'[<>:"|?*\\]|[. ]$|^(?=(?:con|prn|aux|nul|conin\$|conout\$|(?:com|lpt)[0-9¹²³]) *(?:\.|$))',
+    re.IGNORECASE,
+)
+
 
 def printable(text: str) -> str:
     """The text on one line, with nothing that a terminal or a header would act on."""
@@ -28,9 +34,10 @@ def safe_name(typed: str) -> str:
     return stem[: NAME_LENGTH - len(suffix)] + suffix
 
 
-def name_on_disk(name: str) -> str:
-    """A safe name cut to 255 bytes, with its extension kept."""
+def name_on_disk(name: str, *, mark: str = "") -> str:
+    """A safe name cut to 255 bytes, with its extension kept and any mark put before that."""
     stem, suffix = _split_suffix(name)
+    suffix = mark + suffix
     return stem.encode()[: NAME_LENGTH - len(suffix.encode())].decode(errors="ignore") + suffix
 
 

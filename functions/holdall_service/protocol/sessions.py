@@ -7,19 +7,38 @@ from pydantic import BaseModel, ConfigDict, Field
 from holdall_service.protocol.limits import Limits, LoweredLimits
 
 SessionState = Literal["open", "closed", "deleted"]
+_CENTURY_DAYS = 36_500
 
 
 class NewSession(BaseModel):
+    """What is absent takes the stack's default."""
+
     model_config = ConfigDict(extra="forbid")
 
     session_id: str | None = None
     limits: LoweredLimits = LoweredLimits()
+    idle_seconds: int | None = Field(
+        None,
+        ge=0,
+        le=_CENTURY_DAYS * 86400,
+        description="Close this long after the last file or message. 0: never.",
+    )
+    clean_on_close: bool | None = Field(
+        None, description="Remove the uploads once the closing archive has them."
+    )
+    retention_days: float | None = Field(
+        None, ge=0, le=_CENTURY_DAYS, description="Delete the session this long after it closes. 0: never."
+    )
 
 
 class SessionInfo(BaseModel):
     session_id: str
     state: SessionState
     created_at: float
+    closed_at: float | None
+    idle_seconds: int
+    clean_on_close: bool
+    retention_days: float
     last_sequence: int
     files: int = Field(description="Files in the listing.")
     versions: int = Field(description="Stored versions of all files, history included.")

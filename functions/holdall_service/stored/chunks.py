@@ -1,5 +1,6 @@
 """A run of log entries as one Events item, keyed by its last sequence."""
 
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Self
 
@@ -8,20 +9,25 @@ from pydantic import TypeAdapter
 
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Entry
-from holdall_service.stored.item import Item
+from holdall_service.stored.item import Item, SessionItem
 
 CHUNK_ENTRIES = 128
 # An item may be 400 KB. A purge rewrites dozens in one transaction, which may be 4 MB.
 _CHUNK_BYTES = 64_000
 
 
+@dataclass(frozen=True, slots=True)
+class Run:
+    """A stream record names only the item, so the item names its session."""
+
+    tenant: str
+    session_id: str
+    entries: list[Entry]
+
+
 @cache
-def _codec() -> TypeAdapter[list[Entry]]:
-    return TypeAdapter(list[Entry])
-
-
-def _compress(entries: list[Entry]) -> bytes:
-    return isal_zlib.compress(_codec().dump_json(entries, exclude_none=True), 2)
+def _codec() -> TypeAdapter[Run]:
+    return TypeAdapter(Run)
 
 
 class Chunk(Item):
@@ -32,8 +38,12 @@ class Chunk(Item):
         return int(self.key.sk)
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def run(self) -> Run:
         return _codec().validate_json(isal_zlib.decompress(self.compressed))
+
+    @property
+    def entries(self) -> list[Entry]:
+        return self.run.entries
 
     @cached_property
     def by_index_key(self) -> dict[str, Entry]:
@@ -41,8 +51,16 @@ class Chunk(Item):
 
     def holding(self, entries: list[Entry]) -> "Chunk":
         """This item with other entries, to be written over it."""
-        chunk = Chunk(key=self.key, revision=self.revision, compressed=_compress(entries))
-        chunk.entries = entries
+        return Chunk.of(replace(self.run, entries=entries), key=self.key, revision=self.revision)
+
+    @classmethod
+    def of(cls, run: Run, *, key: keys.Key, revision: str | None = None) -> Self:
+        chunk = cls(
+            key=key,
+            revision=revision,
+            compressed=isal_zlib.compress(_codec().dump_json(run, exclude_none=True), 2),
+        )
+        chunk.run = run
         return chunk
 
     def body(self) -> bytes:
@@ -53,11 +71,13 @@ class Chunk(Item):
         return cls(compressed=body)
 
 
-def pack(sid: str, entries: list[Entry], *, most: int = CHUNK_ENTRIES) -> list[Chunk]:
+def pack(owner: SessionItem, entries: list[Entry], *, most: int = CHUNK_ENTRIES) -> list[Chunk]:
     chunks = []
     for start in range(0, len(entries), most):
         run = entries[start : start + most]
-        chunk = Chunk(key=keys.chunk(sid, run[-1].sequence), compressed=b"").holding(run)
+        chunk = Chunk.of(
+            Run(owner.tenant, owner.session_id, run), key=keys.chunk(owner.sid, run[-1].sequence)
+        )
         fits = len(chunk.compressed) <= _CHUNK_BYTES or len(run) == 1
-        chunks += [chunk] if fits else pack(sid, run, most=(len(run) + 1) // 2)
+        chunks += [chunk] if fits else pack(owner, run, most=(len(run) + 1) // 2)
     return chunks

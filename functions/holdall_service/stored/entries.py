@@ -60,6 +60,8 @@ class FileEntry(_Numbered):
     executable: bool | None = None
     kind: Kind | None = None
     """Set if the writer chose one."""
+    cleaned: bool | None = None
+    """An upload that `clean_on_close` removed, and that the closing archive still holds."""
     description: str | None = None
     extra: dict[str, Any] | None = None
 
@@ -106,6 +108,8 @@ class ArchiveEntry(_Numbered):
     archive_id: str
     state: Literal["ready", "failed"]
     archive_sequence: int
+    closing: bool
+    object_key: str | None = None
 
 
 @dataclass(slots=True, kw_only=True)

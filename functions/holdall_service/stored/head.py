@@ -16,6 +16,16 @@ class Head(SessionItem):
     state: SessionState = "open"
     created_at: float
     limits: LoweredLimits = LoweredLimits()
+    idle_seconds: int = 0
+    clean_on_close: bool = False
+    retention_days: float = 0
+
+    active_at: float = 0
+    closed_at: float | None = None
+    closing_archive: str | None = None
+    """The id of the one that is current."""
+    cleaned_archive: str | None = None
+    """Set once the uploads may be removed: the key of the object that holds them."""
 
     sequence: int = 0
     files_sequence: int = 0

@@ -11,12 +11,12 @@ Table = Literal["catalog", "events"]
 
 SHARDS = 16
 DUE_SHARDS = 4
-OBJECTS, BUNDLES, ARCHIVES, SPILLS = "objects", "bundles", "archives", "tmp"
+OBJECTS, BUNDLES, ARCHIVES, CLOSED, SPILLS = "objects", "bundles", "archives", "closed", "tmp"
 # What is made from files, and can be made again.
 DERIVED_AREAS = (SPILLS,)
-AREAS = (OBJECTS, BUNDLES, ARCHIVES, *DERIVED_AREAS)
+AREAS = (OBJECTS, BUNDLES, ARCHIVES, CLOSED, *DERIVED_AREAS)
 UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
-PAGE, GRANT = "page", "grant"
+HEAD, PAGE, GRANT = "head", "page", "grant"
 
 
 class Key(NamedTuple):
@@ -39,7 +39,7 @@ class Partition(NamedTuple):
 
 def head(tenant: str, session_id: str) -> Key:
     # A session id has no "#", so no tenant's name can make another tenant's key.
-    return Key("catalog", f"session#{session_id}#{tenant}", "head")
+    return Key("catalog", f"session#{session_id}#{tenant}", HEAD)
 
 
 def directory(tenant: str) -> Partition:
@@ -90,9 +90,9 @@ def in_bucket(area: str, sid: str, name: str = "") -> str:
     return f"{area}/{sid}/{name}"
 
 
-def archive_object(sid: str, sequence: int, name: str = "") -> str:
+def archive_object(area: str, sid: str, sequence: int, name: str = "") -> str:
     """Sorts by sequence, so that a purge can remove the archives from before it."""
-    return in_bucket(ARCHIVES, sid, f"{sequence:012}-{name}")
+    return in_bucket(area, sid, f"{sequence:012}-{name}")
 
 
 def object_owner(object_key: str) -> Key:

@@ -2,14 +2,14 @@
 
 from typing import Literal
 
-from holdall_service.protocol.archives import ArchiveState
+from holdall_service.protocol.archives import ArchiveState, NewArchive
 from holdall_service.protocol.errors import Problem
 from holdall_service.protocol.uploads import NewFile, UploadState
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Blob
 from holdall_service.stored.item import Item, SessionItem
 
-JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index"]
+JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clean"]
 
 
 class UploadItem(SessionItem):
@@ -82,7 +82,17 @@ class Job(SessionItem):
 class ArchiveItem(SessionItem):
     archive_id: str
     sequence: int
+    wanted: NewArchive
+    closing: bool
     state: ArchiveState = "building"
+    progress: float = 0
+    last_failure: str | None = None
     object_key: str | None = None
     size: int | None = None
     error: Problem | None = None
+
+    @property
+    def prefix(self) -> str:
+        """Of its object, whichever attempt makes it. Only cached archives fall under the lifecycle rule."""
+        area = keys.CLOSED if self.closing else keys.ARCHIVES
+        return keys.archive_object(area, self.sid, self.sequence, f"{self.archive_id}-")

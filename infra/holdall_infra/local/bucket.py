@@ -20,6 +20,16 @@ from holdall_infra.template import ACCOUNT, REGION, Properties
 _CREATING = {"PutObject", "CopyObject", "CompleteMultipartUpload"}
 
 
+def keys_of(call: Call) -> list[str]:
+    if call.operation == "DeleteObjects":
+        return [each.text or "" for each in ElementTree.fromstring(call.body).iterfind("*/{*}Key")]
+    return [key] if (key := _key_in(call.url)) else []
+
+
+def _key_in(url: str) -> str:
+    return unquote(urlsplit(url).path)[1:].partition("/")[2]
+
+
 class LocalBucket:
     """A key's record is `{"object": extents, "uploads": {upload id: {part number: extents}}}`."""
 
@@ -39,7 +49,7 @@ class LocalBucket:
         self._restore()
 
     def __call__(self, call: Call) -> Reply:
-        key = unquote(urlsplit(call.url).path).removeprefix(f"/{self._name}").removeprefix("/")
+        key = _key_in(call.url)
         # Stock moto takes a body of curl's default type for a form, and stores nothing.
         headers = {name: value for name, value in call.headers.items() if name.lower() != "content-type"}
         call = call._replace(headers=headers | {"Content-Type": "binary/octet-stream"})
@@ -47,12 +57,7 @@ class LocalBucket:
             reply = ask_moto(S3Response.key_dispatch if key else S3Response.bucket_dispatch, call)
             if call.method in ("GET", "HEAD") or reply.status >= 300:
                 return reply
-            named = (
-                [key]
-                if key
-                else [each.text for each in ElementTree.fromstring(call.body).iterfind("*/{*}Key")]
-            )
-            self._record([each for each in named if each])
+            self._record(keys_of(call))
         if call.operation in _CREATING:
             self._announce(key)
         return reply

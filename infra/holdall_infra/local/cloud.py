@@ -59,7 +59,11 @@ def intercepted(stand_ins: Mapping[str, StandIn]) -> Iterator[None]:
         body = body.read() if hasattr(body, "read") else body
         headers = {name: _text(value) for name, value in request.headers.items()}
         call = Call(
-            operation, request.method, request.url, headers, body.encode() if type(body) is str else body
+            operation,
+            request.method,
+            request.url,
+            headers,
+            body.encode() if type(body) is str else bytes(body),
         )
         reply = stand_ins[service](call)
         return AWSResponse(request.url, reply.status, reply.headers, _Body(reply.body))  # type: ignore[arg-type]

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from holdall_infra.local.calls import Call, Reply, json_reply
+from holdall_infra.local.roles import current_role
 from holdall_infra.template import Properties
 from holdall_service.telemetry import logger
 
@@ -81,6 +82,7 @@ class Functions:
 
     def _run(self, name: str, payload: str) -> Any:
         properties = self.declared[name]
+        current_role.set(properties["Role"])
         context = Context(name, properties["MemorySize"], time.monotonic() + properties["Timeout"])
         try:
             return json.loads(_payload(self.handlers[name](json.loads(payload), context)))

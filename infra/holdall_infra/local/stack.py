@@ -20,6 +20,7 @@ from holdall_infra.local.data_folder import DataFolder
 from holdall_infra.local.front_door import FrontDoor, listener, url_of
 from holdall_infra.local.functions import Functions
 from holdall_infra.local.http_api import HttpApi, routes_of
+from holdall_infra.local.roles import Roles
 from holdall_infra.local.socket_api import SocketApi
 from holdall_infra.local.tables import LocalTables
 from holdall_infra.local.triggers import Kind, Triggers
@@ -156,7 +157,10 @@ class LocalStack:
             "secrets-manager": lambda _: json_reply({"SecretString": self.secret}),
             "sqs": self.triggers.send_message,
         }
-        running.enter_context(intercepted(stand_ins))
+        self.roles = Roles(template.resources("AWS::IAM::Role"))
+        running.enter_context(
+            intercepted({name: self.roles.guarding(name, each) for name, each in stand_ins.items()})
+        )
         tables.create()
         if self._s3:
             self.client("s3").create_bucket(Bucket=BUCKET)

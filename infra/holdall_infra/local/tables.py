@@ -56,7 +56,7 @@ class LocalTables:
 
     def _record(self, call: Call) -> None:
         changes = {}
-        for table, details in _writes(call.operation, json.loads(call.body)):
+        for table, details in writes_of(call.operation, json.loads(call.body)):
             attributes = details.get("Key") or details["Item"]
             names = [each["AttributeName"] for each in self._declared[table]["KeySchema"]]
             changes[json.dumps([table, {name: attributes[name] for name in names}])] = details.get("Item")
@@ -71,7 +71,7 @@ class LocalTables:
                 )
 
 
-def _writes(operation: str, request: Attributes) -> Iterator[tuple[str, Attributes]]:
+def writes_of(operation: str, request: Attributes) -> Iterator[tuple[str, Attributes]]:
     """Each put and delete, with its table. The service uses no update expressions."""
     if operation == "BatchWriteItem":
         for table, requests in request["RequestItems"].items():

@@ -72,7 +72,7 @@ class Triggers:
             thread.join()
 
     def table_changed(self, table: str, record: dict[str, Any]) -> None:
-        if any(_matches(pattern, record) for pattern in self._stream_patterns.get(table, [])):
+        if any(matches(pattern, record) for pattern in self._stream_patterns.get(table, [])):
             self.deliver(table, record)
 
     def enqueue(self, queue: str, body: str) -> None:
@@ -99,7 +99,7 @@ class Triggers:
             event = {"source": entry["Source"], "detail-type": entry["DetailType"]}
             self.bus.append(event := event | {"detail": json.loads(entry["Detail"])})
             for pattern, function in self._rules:
-                if _matches(pattern, event):
+                if matches(pattern, event):
                     self.deliver(function, event)
         return json_reply(
             {"FailedEntryCount": 0, "Entries": [{"EventId": str(uuid.uuid4())} for _ in entries]}
@@ -215,10 +215,10 @@ def _failed(source: _Source, batch: list[_Waiting], result: Any) -> list[_Waitin
     return batch[min(places, default=len(batch)) :]
 
 
-def _matches(pattern: Any, value: Any) -> bool:
+def matches(pattern: Any, value: Any) -> bool:
     """An event pattern of exact values."""
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(
-            _matches(inner, value.get(key)) for key, inner in pattern.items()
+            matches(inner, value.get(key)) for key, inner in pattern.items()
         )
     return value in pattern

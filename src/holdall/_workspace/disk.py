@@ -14,7 +14,7 @@ from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
 from holdall_service.protocol.paths import STATE_FOLDER, unwritable_because
 
 _READ_FLAGS = os.O_RDONLY | sum(getattr(os, each, 0) for each in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
-_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+_ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 _LONGEST_TICK_SECONDS = 0.05
 HAS_EXECUTABLE_BIT = os.name != "nt"
 
@@ -31,7 +31,9 @@ class Stamp(NamedTuple):
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
         inode = status.st_ino if HAS_EXECUTABLE_BIT else 0  # A listing has none on Windows.
-        return cls(status.st_size, status.st_mode, inode, status.st_mtime_ns, status.st_ctime_ns)
+        return tuple.__new__(
+            cls, (status.st_size, status.st_mode, inode, status.st_mtime_ns, status.st_ctime_ns)
+        )
 
     @property
     def executable(self) -> bool:
@@ -72,21 +74,34 @@ def scan(root: Path, rules: Rules, clock: int) -> Scan:
     while folders:
         folder = folders.pop()
         try:
-            with os.scandir(root / folder) as listing:
-                entries = list(listing)
+            with os.scandir(f"{root}/{folder}") as listing:
+                entries = {entry.name: entry for entry in listing}
         except OSError as error:
             if not folder:
                 raise
             if error.errno not in (errno.ENOENT, errno.ENOTDIR):
                 found.skipped.append(Skipped(folder[:-1], unreadable(error)))
             continue
-        is_environment = folder and any(entry.name in _ENVIRONMENT_MARKERS for entry in entries)
-        if is_environment and not rules.asks_for(folder[:-1], is_folder=True):
+        if not folder:
+            entries.pop(STATE_FOLDER, None)
+        elif not _ENVIRONMENT_MARKERS.isdisjoint(entries) and not rules.asks_for(folder[:-1], is_folder=True):
             found.skipped.append(Skipped(folder[:-1], VIRTUAL_ENVIRONMENT))
             continue
-        for entry in entries:
-            if (path := folder + entry.name) != STATE_FOLDER and _note(found, rules, entry, path):
-                folders.append(f"{path}/")
+        for name, entry in entries.items():
+            path = folder + name
+            try:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                reason = rules.reason_to_skip(path, name, is_folder)
+                if not reason and entry.is_file(follow_symlinks=False):
+                    found.files[path] = Stamp.of(entry.stat(follow_symlinks=False))
+                elif reason := reason or _reason_to_pass_by(entry, path, is_folder=is_folder):
+                    found.skipped.append(Skipped(path, reason))
+                else:
+                    folders.append(f"{path}/")
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                found.skipped.append(Skipped(path, unreadable(error)))
     found.skipped.sort()
     return found
 
@@ -109,20 +124,7 @@ def unreadable(error: OSError) -> str:
     return f"cannot be read: {error.strerror}"
 
 
-def _note(found: Scan, rules: Rules, entry: os.DirEntry[str], path: str) -> bool:
-    """Whether it is a folder to go into."""
-    try:
-        is_folder = entry.is_dir(follow_symlinks=False)
-        reason = rules.reason_to_skip(path, entry.name, is_folder=is_folder)
-        if is_folder and not (reason := reason or unwritable_because(path)):
-            return True
-        if not reason and entry.is_file(follow_symlinks=False):
-            found.files[path] = Stamp.of(entry.stat(follow_symlinks=False))
-            return False
-        reason = reason or ("a symbolic link" if entry.is_symlink() else "not a regular file")
-    except FileNotFoundError:
-        return False
-    except OSError as error:
-        reason = unreadable(error)
-    found.skipped.append(Skipped(path, reason))
-    return False
+def _reason_to_pass_by(entry: os.DirEntry[str], path: str, *, is_folder: bool) -> str | None:
+    if is_folder:
+        return unwritable_because(path) if path == entry.name else None
+    return "a symbolic link" if entry.is_symlink() else "not a regular file"

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from holdall_service.protocol.workspaces import Links, WantedLinks, WorkspaceFil
 _IN_MEMORY_BYTES = 2 * MIB
 # Reading over a gap this small is quicker than another request.
 _GAP_BYTES = 256 * KIB
+_WIDE_BYTES = 2 * MIB
 _REQUESTS_IN_FLIGHT = 16
 
 Deliver = Callable[[WorkspaceFile, bytes | Path], None]
@@ -44,6 +46,7 @@ class Fetcher:
         self._deliver = deliver
         self._links: dict[str, str] = {}
         self._writing = asyncio.Lock()
+        self._wide = asyncio.Semaphore(2)
 
     async def fetch(self, files: Sequence[WorkspaceFile]) -> None:
         spans = _spans(files)
@@ -62,7 +65,9 @@ class Fetcher:
         self._links |= answer.links
 
     async def _small(self, span: _Span) -> None:
-        data = await self._range(span) if span.stop > span.start else b""
+        # More wide ranges at once would only put off the first, whose files can be written meanwhile.
+        async with self._wide if span.stop - span.start > _WIDE_BYTES else nullcontext():
+            data = await self._range(span) if span.stop > span.start else b""
 
         def unpack() -> None:
             for file in span.files:

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from holdall._destinations import NOT_ON_WINDOWS
 from holdall._errors import local_file
 from holdall._workspace import disk
 from holdall._workspace.disk import Stamp
 from holdall._workspace.reports import Pulled, Skipped
 from holdall._workspace.rules import Rules
 from holdall._workspace.state import Known, State
+from holdall_service.protocol.names import NOT_ON_WINDOWS
 from holdall_service.protocol.paths import STATE_FOLDER, folders_of, in_uploads_folder, unsafe_because
 from holdall_service.protocol.workspaces import WorkspaceFile
 
@@ -91,7 +91,7 @@ class Pull:
     def _unwelcome(self, path: str) -> str | None:
         if reason := unsafe_because(path):
             return reason
-        if os.name == "nt" and any("\\" in part or NOT_ON_WINDOWS.search(part) for part in path.split("/")):
+        if os.name == "nt" and any(map(NOT_ON_WINDOWS.search, path.split("/"))):
             return "Windows does not allow this name"
         # Hooks and settings in there would run code at the next `git` command.
         if ".git" in path.lower() and not in_uploads_folder(path):
@@ -186,11 +186,15 @@ def _staged(source: bytes | Path, mode: int, draft: str) -> str:
     except FileExistsError:
         Path(draft).unlink()
         descriptor = os.open(draft, _NEW_FILE, mode)
-    with os.fdopen(descriptor, "wb") as file:
+    try:
         if isinstance(source, Path):
             source.chmod(stat.S_IMODE(os.fstat(descriptor).st_mode))
         else:
-            file.write(source)
+            # A buffered file would cost four more system calls.
+            while source:
+                source = source[os.write(descriptor, source) :]
+    finally:
+        os.close(descriptor)
     if isinstance(source, Path):
         source.replace(draft)
     earlier = time.time_ns() - _BACKDATE_NANOSECONDS

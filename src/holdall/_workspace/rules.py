@@ -35,7 +35,7 @@ class Rules:
             except ValueError as error:
                 raise InvalidRequest(f"{IGNORE_FILE} or an option has a bad pattern: {error}") from None
 
-    def reason_to_skip(self, path: str, name: str, *, is_folder: bool) -> str | None:
+    def reason_to_skip(self, path: str, name: str, is_folder: bool) -> str | None:
         if self._patterns and self._patterns.match_file(path + "/" * is_folder):
             return f"matches {IGNORE_FILE} or an exclude option"
         if name.startswith(".env.") and not name.endswith(_ENV_TEMPLATES):

@@ -44,18 +44,18 @@ def readable_time(epoch_seconds: float) -> str:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[OnProgress | None]:
+def progress_bar(label: str, *, in_bytes: bool = True) -> Iterator[OnProgress | None]:
     """A bar on standard error if that is a terminal, and otherwise nothing."""
     if not sys.stderr.isatty():
         yield None
         return
     from rich import console, progress
 
+    amounts = [progress.DownloadColumn(binary_units=True), progress.TransferSpeedColumn()]
     with progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.DownloadColumn(binary_units=True),
-        progress.TransferSpeedColumn(),
+        *(amounts if in_bytes else [progress.TaskProgressColumn()]),
         progress.TimeRemainingColumn(),
         console=console.Console(stderr=True),
         transient=True,

@@ -20,6 +20,13 @@ def create(
     limit: Annotated[
         list[str] | None, typer.Option(metavar="NAME=N", help="Lower a limit, such as file_bytes=1000000.")
     ] = None,
+    idle_seconds: Annotated[
+        int | None, typer.Option(help="Close it this long after its last file or message.")
+    ] = None,
+    clean_on_close: Annotated[
+        bool | None, typer.Option(help="Remove its uploads once the closing archive has them.")
+    ] = None,
+    retention_days: Annotated[float | None, typer.Option(help="Delete it this long after it closes.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Create a session and print its id."""
@@ -28,7 +35,13 @@ def create(
     except ValueError:
         raise typer.BadParameter("write it like file_bytes=1000000.", param_hint="--limit") from None
     with holdall.Holdall() as client:
-        session = client.create_session(session_id, limits=limits)
+        session = client.create_session(
+            session_id,
+            limits=limits,
+            idle_seconds=idle_seconds,
+            clean_on_close=clean_on_close,
+            retention_days=retention_days,
+        )
         if as_json:
             print_json(session.info())
         else:
@@ -82,5 +95,6 @@ def _print_info(info: "holdall.SessionInfo", *, as_json: bool) -> None:
         return
     facts = info.model_dump(exclude={"limits"})
     facts["created_at"] = readable_time(info.created_at)
+    facts["closed_at"] = readable_time(info.closed_at) if info.closed_at else "-"
     facts |= {f"limits.{name}": value for name, value in info.limits}
     print_table([], ([name, readable_size(n) if name.endswith("bytes") else n] for name, n in facts.items()))

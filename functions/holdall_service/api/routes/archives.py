@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Body, Query, Request, Response
 
 from holdall_service.api.requests import MayRedirect, ToRead
 from holdall_service.api.responses import WAIT_SECONDS, continuation, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations import archives
-from holdall_service.protocol.archives import Archive
+from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.errors import Code, Refusal
 
 router = topic("Archives")
@@ -26,8 +26,15 @@ async def download_session(
     hop: Annotated[int, Query(ge=0, include_in_schema=False)] = 0,
 ) -> Response:
     """Redirects to itself while the zip is built, then to the zip."""
-    archive = archives.status(session, archive_id) if archive_id else archives.request(session)
-    archive = archives.wait(session, archive, seconds=WAIT_SECONDS)
+    try:
+        archive = archives.wait(
+            session, archive_id or archives.request(session).archive_id, seconds=WAIT_SECONDS
+        )
+    except Refusal as refusal:
+        if refusal.code != Code.ARCHIVE_NOT_FOUND or hop >= _MOST_HOPS:
+            raise
+        # A purge has removed it, so start again with what is left.
+        return continuation(request, {"archive_id": "", "hop": hop + 1})
     if archive.url:
         return to_bucket(archive.url, redirect=redirect)
     if archive.error:
@@ -38,11 +45,17 @@ async def download_session(
 
 
 @router.post("/sessions/{session_id}/archives")
-async def request_archive(session: ToRead) -> Archive:
+async def request_archive(session: ToRead, wanted: Annotated[NewArchive | None, Body()] = None) -> Archive:
     """Starts a build, joins the one under way, or answers from the cache."""
-    return archives.request(session)
+    return archives.request(session, wanted or archives.EVERYTHING)
 
 
 @router.get("/sessions/{session_id}/archives/{archive_id}")
-async def get_archive(session: ToRead, archive_id: str) -> Archive:
-    return archives.status(session, archive_id)
+async def get_archive(
+    session: ToRead,
+    archive_id: str,
+    wait_seconds: Annotated[
+        float, Query(ge=0, le=WAIT_SECONDS, description="Wait this long for the build.")
+    ] = 0,
+) -> Archive:
+    return archives.wait(session, archive_id, seconds=wait_seconds)

@@ -1,0 +1,35 @@
+"""The request function: the owner's own systems ask for an archive, or a closing, through EventBridge."""
+
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from holdall_service.handlers import runtime
+from holdall_service.operations import archives, closing
+from holdall_service.operations.access import check_session_id
+from holdall_service.operations.session import Session
+from holdall_service.protocol.archives import NewArchive
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.telemetry import logger, observed
+
+
+class _Request(NewArchive):
+    tenant: str
+    session_id: str
+
+
+@observed
+def handler(event: dict[str, Any], _: LambdaContext) -> None:
+    """A malformed request raises, and so ends in the failure queue."""
+    request = _Request.model_validate(event["detail"])
+    check_session_id(request.session_id)
+    try:
+        session = Session.open(runtime.service(), request.tenant, request.session_id)
+        if event["detail-type"] == "close_requested":
+            closing.close(session)
+        else:
+            archives.request(session, NewArchive(**request.model_dump(exclude={"tenant", "session_id"})))
+    except Refusal as refusal:
+        if refusal.code != Code.SESSION_NOT_FOUND:
+            raise
+        logger.warning("A request named no session", tenant=request.tenant, session_id=request.session_id)

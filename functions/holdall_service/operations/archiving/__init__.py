@@ -1,0 +1,1 @@
+"""Building a session's zip. Only the worker loads this."""

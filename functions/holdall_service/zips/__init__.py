@@ -1,0 +1,1 @@
+"""Laying out a zip before a byte of it is read. Nothing here does I/O."""

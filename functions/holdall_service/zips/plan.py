@@ -1,0 +1,103 @@
+"""From a zip's members to the parts of a multipart upload."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from holdall_service.protocol.limits import MIB
+from holdall_service.zips import records
+from holdall_service.zips.records import ZipEntry
+
+SMALLEST_PART = 5 * MIB
+MOST_PARTS = 10_000
+_USUAL_PART = 8 * MIB
+# In units of the part size. Copying less would save little, for one more request.
+_WORTH_COPYING, _LARGEST_COPY = 2, 8
+
+
+class Range(NamedTuple):
+    """Bytes of an object in the bucket."""
+
+    key: str
+    offset: int
+    size: int
+
+
+Piece = bytes | Range
+
+
+class Member(NamedTuple):
+    entry: ZipEntry
+    data: Sequence[Piece]
+
+
+class Part(NamedTuple):
+    number: int
+    pieces: list[Piece]
+    copied: bool
+    """It is one range, which S3 copies by itself."""
+
+    @property
+    def size(self) -> int:
+        return sum(map(size_of, self.pieces))
+
+
+def size_of(piece: Piece) -> int:
+    return piece.size if isinstance(piece, Range) else len(piece)
+
+
+def lay_out(members: Iterable[Member]) -> list[Piece]:
+    """The whole zip, in order."""
+    pieces: list[Piece] = []
+    directory = []
+    offset = 0
+    for entry, data in members:
+        header = records.local_header(entry)
+        pieces.append(header)
+        pieces += data
+        directory.append(records.central_record(entry, offset))
+        offset += len(header) + entry.packed_size
+    end = records.end_records(entries=len(directory), offset=offset, size=sum(map(len, directory)))
+    return [*pieces, b"".join([*directory, end])]
+
+
+def into_parts(pieces: Sequence[Piece]) -> list[Part]:
+    """Every part but the last has 5 MiB or more, and there are 10,000 at most."""
+    # A copied range of n units makes n parts at most, with the one that it closes. So does any other run.
+    unit = max(_USUAL_PART, math.ceil(sum(map(size_of, pieces)) / (MOST_PARTS - 1)))
+    return [Part(number, *each) for number, each in enumerate(_cut(pieces, unit), 1)]
+
+
+def _cut(pieces: Iterable[Piece], unit: int) -> Iterator[tuple[list[Piece], bool]]:
+    run: list[Piece] = []
+    held = 0
+    for piece in pieces:
+        size, start = size_of(piece), 0
+        if isinstance(piece, Range) and size >= _WORTH_COPYING * unit:
+            if run:
+                # A header is too small to be a part, so it travels with the file's first bytes.
+                start = max(0, SMALLEST_PART - held)
+                yield [*run, *([_slice(piece, 0, start)] if start else [])], False
+                run, held = [], 0
+            copies = math.ceil((size - start) / (_LARGEST_COPY * unit))
+            for copy in range(copies):
+                first, stop = (start + (size - start) * each // copies for each in (copy, copy + 1))
+                yield [_slice(piece, first, stop)], True
+            continue
+        while size - start >= unit - held:
+            stop = start + unit - held
+            yield [*run, _slice(piece, start, stop)], False
+            run, held, start = [], 0, stop
+        if start < size:
+            run.append(_slice(piece, start, size) if start else piece)
+            held += size - start
+    if run:
+        yield run, False
+
+
+def _slice(piece: Piece, start: int, stop: int) -> Piece:
+    return (
+        Range(piece.key, piece.offset + start, stop - start)
+        if isinstance(piece, Range)
+        else piece[start:stop]
+    )

@@ -1,0 +1,124 @@
+"""The planner and the records, at sizes that no test could send through a bucket."""
+
+import io
+import re
+import unicodedata
+import zipfile
+import zlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from holdall_service.protocol.limits import GIB, MIB
+from holdall_service.zips import plan
+from holdall_service.zips.plan import Member, Range
+from holdall_service.zips.portable_names import portable_paths
+from holdall_service.zips.records import ZipEntry
+from tests.support.zips import READERS, check_with
+
+NEAR_THE_EDGES = st.builds(
+    lambda n, by: n * MIB + by, st.sampled_from([5, 8, 11, 16, 21, 64, 69]), st.integers(-200, 200)
+)
+SIZES = st.one_of(st.integers(0, 100), st.integers(0, 40 * MIB), NEAR_THE_EDGES, st.integers(0, 5 * GIB))
+
+
+def member(name, size, crc32=0, at=0):
+    return Member(ZipEntry(name.encode(), crc32, size, size, False, 0o644, at), [Range(name, 0, size)])
+
+
+def joined(pieces):
+    """The same bytes, however they are cut."""
+    whole = []
+    for piece in filter(plan.size_of, pieces):
+        last = whole[-1] if whole else None
+        if (
+            isinstance(piece, Range)
+            and isinstance(last, Range)
+            and (last.key, last.offset + last.size) == piece[:2]
+        ):
+            whole[-1] = last._replace(size=last.size + piece.size)
+        elif isinstance(piece, bytes) and isinstance(last, bytes):
+            whole[-1] += piece
+        else:
+            whole.append(piece)
+    return whole
+
+
+@settings(max_examples=150)
+@given(st.lists(SIZES, max_size=8), st.sampled_from([1, 1, 1, 30, 1500]))
+def test_any_mix_of_sizes_makes_parts_that_s3_takes_and_that_hold_the_zip(sizes, repeats):
+    sizes = [min(size, 200 * MIB) for size in sizes] * repeats if repeats > 30 else sizes * repeats
+    pieces = plan.lay_out(member(str(n), size) for n, size in enumerate(sizes))
+    parts = plan.into_parts(pieces)
+    assert [part.number for part in parts] == list(range(1, len(parts) + 1))
+    assert len(parts) <= 10_000
+    assert all(5 * MIB <= part.size <= 5 * GIB for part in parts[:-1])
+    assert all(len(part.pieces) == 1 and isinstance(part.pieces[0], Range) for part in parts if part.copied)
+    assert joined(piece for part in parts for piece in part.pieces) == joined(pieces)
+
+
+def test_large_files_are_mostly_copied():
+    parts = plan.into_parts(plan.lay_out(member(str(n), 100 * MIB) for n in range(10)))
+    assert sum(part.size for part in parts if not part.copied) < 51 * MIB
+
+
+def write_sparse(path, members):
+    """Every member is zeros, so the file takes almost no disk."""
+    with path.open("wb") as file:
+        for piece in (piece for part in plan.into_parts(plan.lay_out(members)) for piece in part.pieces):
+            file.seek(piece.size, io.SEEK_CUR) if isinstance(piece, Range) else file.write(piece)
+
+
+def crc_of_zeros(size):
+    crc32, zeros = 0, bytes(16 * MIB)
+    for start in range(0, size, len(zeros)):
+        crc32 = zlib.crc32(zeros[: size - start], crc32)
+    return crc32
+
+
+@pytest.fixture(scope="module", params=["past 4 GiB", 65_534, 65_535, 65_536])
+def edge(request, tmp_path_factory):
+    sizes = [1, 4 * GIB + 1, 2] if request.param == "past 4 GiB" else [0] * request.param
+    path = tmp_path_factory.mktemp("zips") / "edge.zip"
+    write_sparse(path, [member(str(n), size, size and crc_of_zeros(size)) for n, size in enumerate(sizes)])
+    yield path, sizes
+    path.unlink()
+
+
+def test_python_reads_a_zip_at_the_formats_edges_and_zip64_comes_only_when_needed(edge):
+    path, sizes = edge
+    with zipfile.ZipFile(path) as archive:
+        assert [info.file_size for info in archive.infolist()] == sizes
+        assert archive.infolist()[0].date_time[0] == 1980
+        assert archive.testzip() is None
+    with path.open("rb") as file:
+        file.seek(-42, io.SEEK_END)
+        assert (file.read(4) == b"PK\6\7") == (len(sizes) != 65_534)
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_other_programs_read_a_zip_at_the_formats_edges(edge, reader):
+    check_with(reader, edge[0])
+
+
+NAMES = st.one_of(
+    st.text("aA:_ .?\u00e9\u00c9e\u0301\u00dfsS\u0131i", min_size=1, max_size=3).filter(
+        lambda name: name.strip(".")
+    ),
+    st.sampled_from(["con", "CON.txt", "_con", "nul .x", "n" * 255, "N" * 255, "aux" + ".x" * 126]),
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.tuples(st.lists(NAMES, max_size=2), NAMES), max_size=12))
+def test_portable_paths_are_legal_and_distinct_everywhere_whatever_their_order(drawn):
+    paths = {"/".join([*folders, name]) for folders, name in drawn}
+    portable = portable_paths(sorted(paths))
+    assert portable == portable_paths(sorted(paths, reverse=True))
+    assert paths <= portable.keys()
+    for fold in (str.upper, lambda name: unicodedata.normalize("NFD", name).casefold()):
+        assert len({fold(each) for each in portable.values()}) == len(portable)
+    for name in (name for each in portable.values() for name in each.split("/")):
+        assert len(name.encode()) <= 255
+        assert not re.search(r"[:?]|[. ]$|^(con|nul|aux) *(\.|$)", name, re.IGNORECASE)
