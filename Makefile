@@ -23,7 +23,7 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/cfn-lint template.yaml
+	$(BIN)/cfn-lint template.yaml examples/hooks/webhook.yaml
 
 # Needs minio, rclone and s5cmd on PATH. BENCH names the benchmarks to run.
 bench: setup build/ministack/installed

@@ -31,6 +31,24 @@ Parameters:
     Default: 33554432
     MinValue: 1
     Description: The largest other file that a message may cite.
+  MaxMessageTextBytes:
+    Type: Number
+    Default: 262144
+    MinValue: 1
+    MaxValue: 262144
+    Description: The longest text of a message, as UTF-8.
+  MaxMessageImages:
+    Type: Number
+    Default: 20
+    MinValue: 1
+    MaxValue: 200
+    Description: Images that one message may cite.
+  MaxMessageAttachments:
+    Type: Number
+    Default: 40
+    MinValue: 1
+    MaxValue: 200
+    Description: Attachments that one message may cite.
   UploadUrlSeconds:
     Type: Number
     Default: 900
@@ -73,6 +91,8 @@ Globals:
     Environment:
       Variables:
         POWERTOOLS_SERVICE_NAME: holdall
+        # Otherwise each thread keeps the megabytes that it once used.
+        MALLOC_ARENA_MAX: "2"
         HOLDALL_BUCKET: !Ref Bucket
         HOLDALL_CATALOG_TABLE: !Ref CatalogTable
         HOLDALL_EVENTS_TABLE: !Ref EventsTable
@@ -94,6 +114,9 @@ Globals:
         HOLDALL_LIMITS__SESSION_FILES: !Ref MaxSessionFiles
         HOLDALL_LIMITS__MESSAGE_IMAGE_BYTES: !Ref MaxMessageImageBytes
         HOLDALL_LIMITS__MESSAGE_FILE_BYTES: !Ref MaxMessageFileBytes
+        HOLDALL_LIMITS__MESSAGE_TEXT_BYTES: !Ref MaxMessageTextBytes
+        HOLDALL_LIMITS__MESSAGE_IMAGES: !Ref MaxMessageImages
+        HOLDALL_LIMITS__MESSAGE_ATTACHMENTS: !Ref MaxMessageAttachments
 
 Resources:
   # Data
@@ -115,7 +138,8 @@ Resources:
       CorsConfiguration:
         CorsRules:
           - AllowedMethods: [PUT]
-            AllowedOrigins: !Ref AllowedOrigins
+            # The workbench is served from the API's own origin.
+            AllowedOrigins: !Split [",", !Sub ["${Given},${HttpApi.ApiEndpoint}", {Given: !Join [",", !Ref AllowedOrigins]}]]
             AllowedHeaders: ["*"]
             MaxAge: 3600
           # After a cross-origin redirect a browser sends "Origin: null". The signed URL is the authority.
@@ -133,6 +157,10 @@ Resources:
             Status: Enabled
             Prefix: archives/
             ExpirationInDays: 2
+          - Id: prepared-images
+            Status: Enabled
+            Prefix: prepared/
+            ExpirationInDays: 30
           - Id: large-answers
             Status: Enabled
             Prefix: tmp/

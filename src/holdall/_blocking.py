@@ -133,6 +133,11 @@ class Session(_Facade[AsyncSession]):
     download = _blocking(AsyncSession.download)
     events = _iterating(AsyncSession.events)
     log = _iterating(AsyncSession.log)
+    erasure = _blocking(AsyncSession.erasure)
+    send = _blocking(AsyncSession.send)
+    message = _blocking(AsyncSession.message)
+    messages = _iterating(AsyncSession.messages)
+    prompt = _blocking(AsyncSession.prompt)
     archive = _blocking(AsyncSession.archive)
     download_archive = _blocking(AsyncSession.download_archive)
 
@@ -195,4 +200,6 @@ class Holdall(_Facade[AsyncHoldall]):
 
     sessions = _iterating(AsyncHoldall.sessions)
     create_token = _blocking(AsyncHoldall.create_token)
+    usage = _blocking(AsyncHoldall.usage)
+    delete_tenant = _blocking(AsyncHoldall.delete_tenant)
     config = _blocking(AsyncHoldall.config)

@@ -11,7 +11,7 @@ from holdall._http import Api, checked
 from holdall._journal import Journal
 from holdall._retries import Retries
 from holdall._session import AsyncSession
-from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage
+from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage, Usage
 from holdall_service.protocol.tokens import NewToken, Token
 
 _SESSIONS_PAGE = 100
@@ -98,6 +98,19 @@ class AsyncHoldall:
         words = scope if isinstance(scope, str) else " ".join(scope)
         request = checked(NewToken, session_id=session_id, scope=words, ttl_seconds=ttl_seconds)
         return await self._api.post("/api/tokens", Token, request)
+
+    async def usage(self) -> Usage:
+        """What the sessions that the token reaches store, all together."""
+        total = page = await self._api.get("/api/usage", Usage)
+        while page.next_page:
+            page = await self._api.get("/api/usage", Usage, {"page": page.next_page})
+            sums = {name: value + getattr(total, name) for name, value in page if name != "next_page"}
+            total = page.model_copy(update=sums)
+        return total
+
+    async def delete_tenant(self) -> None:
+        """Erases every session of the token's tenant. `usage` shows when that is done."""
+        await self._api.delete("/api/tenant")
 
     async def config(self) -> Config:
         """The service's version, limits and WebSocket URL."""

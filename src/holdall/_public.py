@@ -27,8 +27,9 @@ from holdall._workspace.reports import Pulled, Pushed, Skipped
 from holdall._workspace.workspace import AsyncStep, AsyncWorkspace
 from holdall_service.protocol.archives import Archive
 from holdall_service.protocol.attachments import Attachment, Listing, Meta, Record, Version
-from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, SessionEvent
-from holdall_service.protocol.sessions import Config, SessionInfo
+from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, MessageEvent, SessionEvent
+from holdall_service.protocol.messages import Message
+from holdall_service.protocol.sessions import Config, Erasure, SessionInfo, Usage
 from holdall_service.protocol.tokens import Token
 from holdall_service.protocol.uploads import PendingUpload, Upload
 from holdall_service.protocol.workspaces import ChangeResult
@@ -47,6 +48,7 @@ __all__ = [
     "Conflict",
     "ConnectionFailed",
     "CorruptDownload",
+    "Erasure",
     "File",
     "FileChanged",
     "Forbidden",
@@ -56,6 +58,8 @@ __all__ = [
     "LimitExceeded",
     "Listing",
     "LocalFileError",
+    "Message",
+    "MessageEvent",
     "Meta",
     "NotConfigured",
     "NotFound",
@@ -76,6 +80,7 @@ __all__ = [
     "UnexpectedAnswer",
     "UnknownEvent",
     "Upload",
+    "Usage",
     "Version",
     "Workspace",
 ]

@@ -3,7 +3,7 @@
 import asyncio
 import io
 import os
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
@@ -21,15 +21,17 @@ from holdall._sources import File, Source
 from holdall._transfer import verdict
 from holdall._uploads import Uploader
 from holdall._workspace.registering import register
-from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, patterns
+from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, despite_a_purge, patterns
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.events import ArtifactEvent
+from holdall_service.protocol.events import ArtifactEvent, MessageEvent
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
+from holdall_service.protocol.messages import Message, MessagePage, NewMessage
 from holdall_service.protocol.names import SESSION_ID, printable, safe_name, split_commas
-from holdall_service.protocol.sessions import SessionInfo
+from holdall_service.protocol.projections import Format, NewProjection, Projection
+from holdall_service.protocol.sessions import Erasure, SessionInfo
 from holdall_service.protocol.uploads import NewCopies, PendingUpload, PendingUploads, Upload, Uploads
 from holdall_service.protocol.workspaces import ChangeResult
 
@@ -64,6 +66,10 @@ class AsyncSession:
     async def delete(self) -> None:
         """Erases the session and all its files. Its id cannot be used again."""
         await self._api.delete(self._route)
+
+    async def erasure(self) -> Erasure:
+        """How far the erasure of a deleted session has come."""
+        return await self._api.get(f"{self._route}/erasure", Erasure)
 
     async def upload(
         self,
@@ -251,6 +257,78 @@ class AsyncSession:
         """Like `events`, with every type of event. A type newer than this client is an `UnknownEvent`."""
         reader = LogReader(self._api, self.id, route=f"{self._route}/events", query={}, after=after)
         return reader.read(follow=follow, transport=transport)
+
+    async def send(
+        self, text: str = "", *, attachments: Iterable[str | Attachment] = (), workflow: str | None = None
+    ) -> Message:
+        """Sends a message that cites these files, each at its present version."""
+        given = [attachments] if isinstance(attachments, str | Attachment) else attachments
+        ids = [each if isinstance(each, str) else each.attachment_id for each in given]
+        wanted = checked(NewMessage, text=text, attachments=ids, workflow=workflow)
+        return await self._api.post(f"{self._route}/messages", Message, wanted)
+
+    async def message(self, message_id: str) -> Message:
+        """One message, with its whole text."""
+        return await self._api.get(f"{self._route}/messages/{_checked_id(message_id, 'message')}", Message)
+
+    async def messages(
+        self, *, after: int = 0, follow: bool = False, transport: Transport = "websocket"
+    ) -> AsyncGenerator[Message, None]:
+        """The messages after a sequence, each once and in order. With `follow` it waits for more."""
+        cursor = (await self.info()).last_sequence if follow else 0
+        while True:
+            page = await self._api.get(f"{self._route}/messages", MessagePage, {"page": after})
+            for message in page.messages:
+                after = message.sequence
+                yield message
+            if not page.next_page:
+                break
+        if follow:
+            async with aclosing(
+                self.log(after=max(after, cursor), follow=True, transport=transport)
+            ) as events:
+                async for event in events:
+                    if isinstance(event, MessageEvent):
+                        yield await self.message(event.message_id)
+
+    async def prompt(
+        self,
+        folder: str | os.PathLike[str] = ".",
+        *,
+        messages: Iterable[str | Message] | None = None,
+        format: Format = "openai-chat",
+        vision: bool | None = None,
+        documents: bool = False,
+        root: str | None = None,
+        limits: Mapping[str, int] | None = None,
+    ) -> list[dict[str, Any]]:
+        """One user turn for each message (all, by default), with the cited files put read-only in `folder`.
+
+        `vision` adds images as parts, and defaults to HOLDALL_VISION=1. `documents` adds PDFs. `root` is
+        the folder's path as the agent sees it, if that differs. `limits` overrides the provider's.
+        """
+        workspace = self.workspace(folder)
+        given = [messages] if isinstance(messages, str | Message) else messages
+        wanted = checked(
+            NewProjection,
+            message_ids=given and [each if isinstance(each, str) else each.message_id for each in given],
+            format=format,
+            vision=os.environ.get("HOLDALL_VISION", "").lower() in ("1", "true")
+            if vision is None
+            else vision,
+            documents=documents,
+            root=root or os.path.normpath(workspace.folder),
+            limits=limits,
+        )
+
+        async def project() -> list[dict[str, Any]]:
+            # Unset limits take the format's defaults, so they must stay unset.
+            body = wanted.model_dump_json(exclude_unset=True).encode()
+            projection = await self._api.post(f"{self._route}/projection", Projection, body)
+            await workspace._place(projection.workspace_id, projection.files)
+            return projection.messages
+
+        return await despite_a_purge(project)
 
     async def archive(
         self,

@@ -129,7 +129,7 @@ def test_both_clients_have_the_same_documented_methods(name):
 
 
 def test_every_public_name_is_in_the_manual():
-    manual = (ROOT / "docs/python.md").read_text()
+    manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "workspaces.md"))
     names = [*holdall.__all__, *(name for name in vars(holdall.Session) if not name.startswith("_"))]
     assert [name for name in names if f"`{name}" not in manual] == []
 

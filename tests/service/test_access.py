@@ -49,6 +49,16 @@ CALLS = {
     ),
     "get_snapshot": Call("read"),
     "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
+    "get_erasure": Call("admin"),
+    "get_usage": Call("admin"),
+    "delete_tenant": Call("admin"),
+    "send_message": Call("message", lambda _: {"json": {"text": "hi"}}),
+    "execute_workflow": Call(
+        "message", lambda world: {"json": {"session_id": world.session.id, "task_prompt": "hi"}}
+    ),
+    "list_messages": Call("read"),
+    "get_message": Call("read"),
+    "project_messages": Call("read", lambda _: {"json": {}}),
     "list_files": Call("read"),
     "get_file": Call("read"),
     "list_versions": Call("read"),
@@ -59,7 +69,10 @@ CALLS = {
     "request_archive": Call("read"),
     "get_archive": Call("read"),
 }
-IN_A_SESSION = [name for name in CALLS if "{session_id}" in ROUTES[name].path] + ["create_token"]
+IN_A_SESSION = [name for name in CALLS if "{session_id}" in ROUTES[name].path] + [
+    "create_token",
+    "execute_workflow",
+]
 
 
 class World:
@@ -70,6 +83,7 @@ class World:
             "session_id": session.id,
             "attachment_id": session.add("a.txt", b"data"),
             "upload_id": session.begin("b.txt", b"more")["upload_id"],
+            "message_id": session.send("hello")["message_id"],
             "archive_id": ok(session.http.post(f"{session.path}/archives"))["archive_id"],
         }
         tenant.stack.wait_idle()
@@ -195,6 +209,6 @@ def test_a_frame_is_refused_once_the_token_has_expired(session, tenant, frame_ty
 @pytest.mark.parametrize("frame_type", INCOMING)
 def test_a_frame_needs_its_scope(session, frame_type):
     with session.socket() as socket:
-        socket.send(json.dumps({"type": frame_type, "data": {}}))
+        socket.send(json.dumps({"type": frame_type, "data": {"input": "hi"}}))
         _greeting, answer = next_frame(socket), next_frame(socket)
     assert (answer["data"].get("code") == "forbidden") == (INCOMING[frame_type].scope != "read")

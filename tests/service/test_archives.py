@@ -74,9 +74,9 @@ def test_a_failing_build_ends_with_a_reason_and_can_be_asked_for_again(session, 
 
     with backstage.on_aws_calls(break_parts):
         archive = request(session)
-        for _ in range(6):
+        for minutes in range(1, 5):
             stack.wait_idle()
-            backstage.sweep_in(stack, 30)
+            backstage.sweep_in(stack, 60 * minutes)
         error = finished(session, archive)["error"]
     assert (error["code"], "OSError" in error["detail"]) == ("archive_failed", True)
     assert {"kind": "archive", "session_id": session.id}.items() <= stack.triggers.failures[-1].items()

@@ -75,8 +75,8 @@ def test_cleaning_removes_nothing_until_the_archive_is_complete(tenant, stack):
 
     with backstage.on_aws_calls(break_parts):
         close(session)
-        for _ in range(4):
-            backstage.sweep_in(stack, 30)
+        for minutes in range(1, 5):
+            backstage.sweep_in(stack, 60 * minutes)
     assert (session.events("events")[-1]["state"], session.read(upload)) == ("failed", noise(100))
     found = download(session)
     stack.wait_idle()

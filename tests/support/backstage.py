@@ -8,6 +8,7 @@ from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest.mock import patch
 
 from moto.dynamodb.models import dynamodb_backends
 
@@ -15,6 +16,7 @@ from holdall_infra.local.roles import current_role
 from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
 from holdall_service.operations.sweep import sweep
+from holdall_service.operations.tasks import run_job
 from holdall_service.stored import keys
 from holdall_service.stored.head import Head
 
@@ -52,7 +54,7 @@ def every_item():
             pk, body = item.attrs["pk"].value, item.attrs["body"].value
             body = body if isinstance(body, bytes) else base64.b64decode(body)
             yield f"{pk} {item.attrs['sk'].value} " + (
-                zlib.decompress(body) if pk.endswith("#log") else body
+                zlib.decompress(body) if pk.endswith(("#log", "#messages")) else body
             ).decode(errors="replace")
 
 
@@ -67,12 +69,20 @@ def sweep_in(stack, seconds):
 
 
 def sweep_at(stack, moment):
-    role = current_role.set("SweepRole")
-    try:
-        sweep(replace(runtime.service(), now=lambda: moment), seconds=60)
-    finally:
-        current_role.reset(role)
-    stack.wait_idle()
+    """The jobs that it starts run at that moment too."""
+    then = replace(runtime.service(), now=lambda: moment)
+
+    def work_then(event, context):
+        return run_job(then, keys.Key(*event["job"])) if "job" in event else worker(event, context)
+
+    worker = stack.functions.handlers["WorkerFunction"]
+    with patch.dict(stack.functions.handlers, WorkerFunction=work_then):
+        role = current_role.set("SweepRole")
+        try:
+            sweep(then, seconds=60)
+        finally:
+            current_role.reset(role)
+        stack.wait_idle()
 
 
 @contextmanager

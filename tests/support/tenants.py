@@ -142,6 +142,14 @@ class HttpSession:
     def write(self, path, data, **fields):
         return self.change(written(path, data, **fields))[0]["attachment_id"]
 
+    def try_send(self, text, attachments=(), **options):
+        return self.http.post(
+            f"{self.path}/messages", json={"text": text, "attachments": attachments}, **options
+        )
+
+    def send(self, text, attachments=(), **options):
+        return ok(self.try_send(text, attachments, **options), 201)
+
     def listing(self, **params):
         return ok(self.http.get(f"/api/uploads/{self.id}", params=params))
 

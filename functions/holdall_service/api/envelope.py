@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from holdall_service.api.responses import refused, to_bucket
 from holdall_service.operations.failures import refusal_for
 from holdall_service.operations.spills import spill
+from holdall_service.protocol.errors import Code
 from holdall_service.telemetry import count, logger
 
 # Lambda's 6 MB counts the body as a JSON string, escapes included.
@@ -49,6 +50,9 @@ class Envelope:
             # The pattern, since a path or a query may hold a secret.
             route=getattr(scope.get("route"), "path", None),
             status=response.status_code,
+            audit="refusal"
+            if response.status_code in (401, 403) or state.get("refusal") == Code.SESSION_NOT_FOUND
+            else None,
             code=state.get("refusal"),
             tenant=state.get("tenant"),
             session_id=state["session"].head.session_id if "session" in state else None,

@@ -47,6 +47,7 @@ def _session_for(*scopes: Scope) -> Callable[..., Awaitable[Session]]:
 
 ToRead = Annotated[Session, Depends(_session_for(Scope.READ))]
 ToUploadTo = Annotated[Session, Depends(_session_for(Scope.UPLOAD))]
+ToMessage = Annotated[Session, Depends(_session_for(Scope.MESSAGE))]
 ToChange = Annotated[Session, Depends(_session_for(Scope.WORKSPACE))]
 ToReadOrChange = Annotated[Session, Depends(_session_for(Scope.READ, Scope.WORKSPACE))]
 ToUploadOrChange = Annotated[Session, Depends(_session_for(Scope.UPLOAD, Scope.WORKSPACE))]

@@ -1,9 +1,10 @@
 """Answers that are not plain JSON: redirects, and errors in their one shape."""
 
 from collections.abc import Mapping
+from typing import Annotated
 from urllib.parse import urlencode
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, RedirectResponse
 from pydantic import BaseModel
@@ -15,6 +16,9 @@ from holdall_service.protocol.names import printable
 
 # API Gateway cuts a request at 30 s, so a longer wait goes on in a new one.
 WAIT_SECONDS = 25
+# Clients follow 20 redirects at most, and the last one may be to the bucket.
+_MOST_HOPS = 18
+Hop = Annotated[int, Query(ge=0, include_in_schema=False)]
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 _CODES = {404: Code.NOT_FOUND, 405: Code.METHOD_NOT_ALLOWED}
@@ -36,6 +40,12 @@ def continuation(request: Request, changes: Mapping[str, object]) -> Response:
     """A 307 to the same route. It is relative, so it holds behind any domain or path prefix."""
     kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes]
     return RedirectResponse("?" + urlencode([*kept, *changes.items()]), 307)
+
+
+def next_hop(request: Request, hop: int, changes: Mapping[str, object], *, busy_with: str) -> Response:
+    if hop >= _MOST_HOPS:
+        raise Refusal(Code.BUSY, f"{busy_with} Ask again.")
+    return continuation(request, {**changes, "hop": hop + 1})
 
 
 def refused(refusal: Refusal) -> Response:

@@ -1,22 +1,46 @@
-"""The secret that signs tokens, cached so that a request does not wait for Secrets Manager."""
+"""The secret that signs tokens, and the one before it, so that a rotation cuts off no live token."""
 
-from functools import cached_property
+import time
+from collections.abc import Iterator
 
-from aws_lambda_powertools.utilities.parameters import SecretsProvider
+from botocore.exceptions import ClientError
 
-from holdall_service.aws.clients import Clients
+from holdall_service.aws.clients import Clients, error_code
 
-_CACHE_SECONDS = 300
+_CURRENT, _PREVIOUS = "AWSCURRENT", "AWSPREVIOUS"
+CACHE_SECONDS = 300.0
+# How often tokens with a wrong signature may make us ask again.
+RECHECK_SECONDS = 2.0
 
 
 class SigningSecret:
     def __init__(self, clients: Clients, secret_id: str) -> None:
         self._clients = clients
         self._secret_id = secret_id
-
-    @cached_property
-    def _provider(self) -> SecretsProvider:
-        return SecretsProvider(boto3_client=self._clients.get("secretsmanager"))
+        self._fetched: dict[str, tuple[float, str]] = {}
 
     def current(self) -> str:
-        return str(self._provider.get(self._secret_id, max_age=_CACHE_SECONDS))
+        return self._get(_CURRENT, max_age=CACHE_SECONDS)
+
+    def candidates(self) -> Iterator[str]:
+        """Most likely first. A backend may sign with a new secret before this instance has seen it."""
+        yield self.current()
+        for stage in (_CURRENT, _PREVIOUS):
+            if secret := self._get(stage, max_age=RECHECK_SECONDS):
+                yield secret
+
+    def _get(self, stage: str, *, max_age: float) -> str:
+        if stage not in self._fetched or time.monotonic() - self._fetched[stage][0] >= max_age:
+            self._fetched[stage] = time.monotonic(), self._fetch(stage)
+        return self._fetched[stage][1]
+
+    def _fetch(self, stage: str) -> str:
+        try:
+            answer = self._clients.get("secretsmanager").get_secret_value(
+                SecretId=self._secret_id, VersionStage=stage
+            )
+        except ClientError as error:
+            if stage == _PREVIOUS and error_code(error) == "ResourceNotFoundException":
+                return ""
+            raise
+        return str(answer["SecretString"])

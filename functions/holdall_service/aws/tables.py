@@ -64,10 +64,16 @@ class Tables:
         return {item.key: item for items in found for item in items}
 
     def query(
-        self, kind: type[ItemT], partition: Partition, *, first: str = "!", last: str = "~"
+        self,
+        kind: type[ItemT],
+        partition: Partition,
+        *,
+        first: str = "!",
+        last: str = "~",
+        page_size: int = 10_000,
     ) -> Iterator[ItemT]:
         """The items with sort keys from `first` to `last`, in order."""
-        for found in self._query(partition, first, last):
+        for found in self._query(partition, first, last, Limit=page_size):
             yield _decode(kind, partition.table, found)
 
     def keys_in(

@@ -12,5 +12,5 @@ def service() -> Service:
     built = connect(Settings())
     # A large request makes many objects and few cycles. A full collection walks every loaded library.
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(10_000)
     return built

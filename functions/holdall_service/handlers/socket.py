@@ -31,6 +31,6 @@ def handler(event: dict[str, Any], _: LambdaContext) -> dict[str, Any]:
                 sockets.receive(service, connection_id, event.get("body") or "")
     except Exception as error:
         refusal = refusal_for(error)
-        logger.info("Refused a socket", code=refusal.code)
+        logger.info("Refused a socket", audit="refusal", code=refusal.code)
         return {"statusCode": refusal.code.status, "body": refusal.problem.model_dump_json()}
     return {"statusCode": 200}

@@ -1,5 +1,6 @@
 """Who a token speaks for, and what it may reach."""
 
+from contextlib import suppress
 from typing import Any
 
 import jwt
@@ -54,10 +55,11 @@ def authenticate(service: Service, token: str | None) -> Caller:
 
 
 def verified_claims(service: Service, token: str, *, audience: str) -> dict[str, Any]:
-    # Signing libraries add `iat` by themselves, and a backend's clock may run ahead of ours.
-    return jwt.decode(
-        token, service.secret.current(), [ALGORITHM], audience=audience, options={"verify_iat": False}
-    )
+    for secret in service.secret.candidates():
+        with suppress(jwt.InvalidSignatureError):
+            # Signing libraries add `iat` by themselves, and a backend's clock may run ahead of ours.
+            return jwt.decode(token, secret, [ALGORITHM], audience=audience, options={"verify_iat": False})
+    raise jwt.InvalidSignatureError("its signature is not this stack's")
 
 
 def token_expired() -> Refusal:

@@ -7,7 +7,7 @@ from typing import Any
 from holdall_service.aws.bus import Announcement
 from holdall_service.operations.service import Service
 from holdall_service.stored.chunks import Chunk
-from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, SessionEntry
+from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
 from holdall_service.stored.keys import Key
 
 
@@ -37,6 +37,8 @@ def _describe(service: Service, run: list[Entry]) -> tuple[str, dict[str, Any]]:
                 for each in files
             ]
             return "artifact_created", {"files": changes}
+        case MessageEntry():
+            return "message_created", {"message_id": entry.message_id}
         case ArchiveEntry():
             where = {"bucket": service.bucket.name, "key": entry.object_key} if entry.object_key else {}
             return f"archive_{entry.state}", {

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping
 from holdall_service.aws.tables import Tables
 from holdall_service.operations.log import Log
 from holdall_service.stored.chunks import Chunk
-from holdall_service.stored.entries import FileEntry
+from holdall_service.stored.entries import Entry, FileEntry, MessageEntry
 from holdall_service.stored.head import Head
 from holdall_service.stored.pages import PAGES, Page, fingerprint, page_key
 
@@ -50,6 +50,12 @@ class Index:
             self._extend_tail(chunks)
 
     def find(self, index_keys: Iterable[str]) -> dict[str, FileEntry]:
+        return {key: each for key, each in self._latest(index_keys).items() if isinstance(each, FileEntry)}
+
+    def find_messages(self, index_keys: Iterable[str]) -> dict[str, MessageEntry]:
+        return {key: each for key, each in self._latest(index_keys).items() if isinstance(each, MessageEntry)}
+
+    def _latest(self, index_keys: Iterable[str]) -> dict[str, Entry | None]:
         tail = self._read_tail()
         wanted = set(index_keys)
         places = {key: tail[key] for key in wanted if key in tail}
@@ -62,8 +68,7 @@ class Index:
                 places[key] = place
         for chunk in self._log.chunks_at(set(places.values()) - self._chunks.keys()):
             self._chunks[chunk.last_sequence] = chunk
-        found = {key: self._chunks[place].by_index_key.get(key) for key, place in places.items()}
-        return {key: entry for key, entry in found.items() if isinstance(entry, FileEntry)}
+        return {key: self._chunks[place].by_index_key.get(key) for key, place in places.items()}
 
     def unindexed(self, new_chunks: Iterable[Chunk] = ()) -> dict[int, Slots]:
         """The slots that the pages lack, by page number."""

@@ -52,14 +52,7 @@ class Log:
 
     def files_at(self, sequence: int) -> dict[str, FileEntry]:
         """The listing exactly as it was after that event, by attachment id."""
-        files: dict[str, FileEntry] = {}
-        for entry in self.entries(0, sequence):
-            if isinstance(entry, FileEntry):
-                if entry.listed:
-                    files[entry.attachment_id] = entry
-                else:
-                    files.pop(entry.attachment_id, None)
-        return files
+        return fold(self.entries(0, sequence))
 
     def _patiently(self) -> Iterator[int]:
         for attempt in attempts():
@@ -67,3 +60,14 @@ class Log:
             if attempt > 7:
                 raise Refusal(Code.BUSY, "Part of the session's log could not be read. Try again.")
             yield attempt
+
+
+def fold(entries: Iterable[Entry]) -> dict[str, FileEntry]:
+    files: dict[str, FileEntry] = {}
+    for entry in entries:
+        if isinstance(entry, FileEntry):
+            if entry.listed:
+                files[entry.attachment_id] = entry
+            else:
+                files.pop(entry.attachment_id, None)
+    return files

@@ -6,7 +6,7 @@ from holdall_service.operations import archives, files, jobs, scrubbing
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.stored.entries import FileEntry, id_key
+from holdall_service.stored.entries import FileEntry, cited_key, id_key
 from holdall_service.stored.work import Job
 from holdall_service.telemetry import logger
 
@@ -27,6 +27,8 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool) -> None:
             raise files.no_such_attachment(attachment_id)
         if not is_admin and (latest.path or latest.cleaned):
             raise Refusal(Code.FORBIDDEN, "Purging this file needs a token with the 'admin' scope.")
+        if not is_admin and session.index.find_messages([cited_key(attachment_id)]):
+            raise Refusal(Code.FORBIDDEN, "A message cites this file, so purging it needs the 'admin' scope.")
         drafted = True
         draft_purge(draft, latest)
         if draft.head.closing_archive:

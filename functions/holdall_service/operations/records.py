@@ -4,9 +4,10 @@ from typing import Any
 
 from holdall_service.content.media_types import kind_of
 from holdall_service.protocol.attachments import Attachment, Record, Ref
-from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Event, SessionEvent
+from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Event, MessageEvent, SessionEvent
+from holdall_service.protocol.messages import Citation
 from holdall_service.protocol.names import WORKSPACE_FOLDER
-from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, SessionEntry
+from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
 
 
 def local_path(entry: FileEntry) -> str:
@@ -71,6 +72,11 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
                 executable=bool(entry.executable),
                 purged=blob is None,
                 extra=extra_of(entry, session_id),
+            )
+        case MessageEntry():
+            citations = [Citation(attachment_id=each, version=version) for each, version in entry.cited]
+            return MessageEvent(
+                **numbered, message_id=entry.message_id, text=entry.text, attachments=citations
             )
         case ArchiveEntry():
             return ArchiveEvent(

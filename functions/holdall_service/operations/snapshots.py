@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 
+from holdall_service.operations.files import versions_of
+from holdall_service.operations.log import fold
 from holdall_service.operations.session import Session
 from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceFile, WorkspaceInfo
 from holdall_service.stored import keys
-from holdall_service.stored.entries import FileEntry
+from holdall_service.stored.entries import FileEntry, MessageEntry
 
 _AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS}
 
@@ -17,7 +19,11 @@ def info(session: Session) -> WorkspaceInfo:
 
 def snapshot(session: Session) -> Snapshot:
     cursor = session.head.sequence
-    files = [located(entry, entry.relative_path) for entry in session.log.files_at(cursor).values()]
+    entries = list(session.log.entries(0, cursor))
+    by_path = {entry.relative_path: entry for entry in fold(entries).values()}
+    cited = {each for entry in entries if isinstance(entry, MessageEntry) for each in entry.cited}
+    by_path |= {entry.cited_path: entry for entry in versions_of(session, cited).values()}
+    files = [located(entry, path) for path, entry in by_path.items()]
     return Snapshot.model_construct(workspace_id=info(session).workspace_id, cursor=cursor, files=files)
 
 

@@ -9,13 +9,17 @@ from pydantic import ValidationError
 from holdall_service.aws.concurrency import attempts
 from holdall_service.aws.gateway import Gone
 from holdall_service.aws.tables import Conflict
-from holdall_service.operations import broadcast
+from holdall_service.operations import broadcast, messages
 from holdall_service.operations.access import Caller, authenticate, open_session, token_expired
+from holdall_service.operations.failures import refusal_for
 from holdall_service.operations.framing import error_frame, frame
 from holdall_service.operations.polling import check_cursor
 from holdall_service.operations.service import Service
+from holdall_service.operations.session import Session
 from holdall_service.protocol import frames
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import EVENT_TEXT_CHARACTERS
+from holdall_service.protocol.messages import HumanInput, NewMessage
 from holdall_service.protocol.tokens import Scope
 from holdall_service.stored import keys
 from holdall_service.stored.sockets import SocketGrant, Subscription
@@ -33,7 +37,26 @@ def _pong(service: Service, _grant: SocketGrant, _data: dict[str, Any]) -> bytes
     return frame(frames.PONG, {"timestamp": service.now()})
 
 
-INCOMING = {frames.PING: Incoming(Scope.READ, _pong)}
+def _send_message(service: Service, grant: SocketGrant, data: dict[str, Any]) -> bytes:
+    try:
+        given = HumanInput.model_validate(data)
+    except ValidationError:
+        raise Refusal(Code.BAD_REQUEST, "`input` must be text, and `attachments` a list of ids.") from None
+    wanted = NewMessage(text=given.input, attachments=given.attachments)
+    sent = messages.send(Session.of(service, grant), wanted, idempotency_key=given.idempotency_key)
+    receipt = {
+        "message_id": sent.message_id,
+        "sequence": sent.sequence,
+        "input": sent.text if len(sent.text) <= EVENT_TEXT_CHARACTERS else None,
+        "attachments": [each.attachment_id for each in sent.attachments],
+    }
+    return frame(frames.INPUT_RECEIVED, receipt)
+
+
+INCOMING = {
+    frames.PING: Incoming(Scope.READ, _pong),
+    frames.HUMAN_INPUT: Incoming(Scope.MESSAGE, _send_message),
+}
 
 
 def connect(
@@ -83,8 +106,8 @@ def receive(service: Service, connection_id: str, text: str) -> None:
         _greet_first(service, grant)
         try:
             answer = _answer(service, grant, text)
-        except Refusal as refusal:
-            answer = error_frame(refusal)
+        except Exception as error:
+            answer = error_frame(refusal_for(error))
         with suppress(Gone):
             service.gateway.send(connection_id, answer)
 

@@ -1,6 +1,6 @@
 """What each kind of job does."""
 
-from holdall_service.operations import closing, erasure, indexing, ingest, jobs, scrubbing
+from holdall_service.operations import closing, erasure, indexing, ingest, jobs, scrubbing, tenants
 from holdall_service.operations.archiving import job as archiving
 from holdall_service.operations.service import Service
 from holdall_service.stored.keys import Key
@@ -12,6 +12,7 @@ TASKS: dict[JobKind, jobs.Task] = {
     "clean": closing.CLEAN,
     "close": closing.FINISH_CLOSING,
     "scrub": scrubbing.SCRUB,
+    "tenant": tenants.DELETE_ALL,
     "index": indexing.FOLLOW,
     "erase": erasure.ERASE,
 }

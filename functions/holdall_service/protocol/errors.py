@@ -26,6 +26,7 @@ class Code(StrEnum):
     SESSION_NOT_FOUND = "session_not_found", 404
     ATTACHMENT_NOT_FOUND = "attachment_not_found", 404
     UPLOAD_NOT_FOUND = "upload_not_found", 404
+    MESSAGE_NOT_FOUND = "message_not_found", 404
     ARCHIVE_NOT_FOUND = "archive_not_found", 404
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     SESSION_EXISTS = "session_exists", 409
@@ -34,6 +35,7 @@ class Code(StrEnum):
     CURSOR_AHEAD = "cursor_ahead", 409
     IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 409
     UPLOAD_FINISHED = "upload_finished", 409
+    UPLOAD_UNFINISHED = "upload_unfinished", 409
     UPLOAD_CANCELLED = "upload_cancelled", 409
     UPLOAD_EXPIRED = "upload_expired", 409
     INVALID_PARAMETERS = "invalid_parameters", 422

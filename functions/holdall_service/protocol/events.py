@@ -4,6 +4,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field
 
+from holdall_service.protocol.messages import Citation
 from holdall_service.protocol.sessions import SessionState
 
 ChangeType = Literal["created", "updated", "deleted"]
@@ -33,6 +34,13 @@ class ArtifactEvent(_Numbered):
     extra: dict[str, Any]
 
 
+class MessageEvent(_Numbered):
+    type: Literal["message"] = "message"
+    message_id: str
+    text: str | None = Field(description="Null if it is long: fetch the message.")
+    attachments: list[Citation]
+
+
 class ArchiveEvent(_Numbered):
     type: Literal["archive"] = "archive"
     archive_id: str
@@ -46,7 +54,7 @@ class SessionEvent(_Numbered):
     state: SessionState
 
 
-Event = Annotated[ArtifactEvent | ArchiveEvent | SessionEvent, Field(discriminator="type")]
+Event = Annotated[ArtifactEvent | MessageEvent | ArchiveEvent | SessionEvent, Field(discriminator="type")]
 EventT = TypeVar("EventT")
 
 

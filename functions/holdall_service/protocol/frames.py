@@ -4,13 +4,14 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from holdall_service.protocol.events import ArtifactEvent, Event
+from holdall_service.protocol.events import ArtifactEvent, Event, MessageEvent
 
 CONNECTION = "connection"
 PING = "ping"
 PONG = "pong"
 ERROR = "error"
-ARTIFACT_CREATED = "artifact_created"
+HUMAN_INPUT = "human_input"
+INPUT_RECEIVED = "input_received"
 
 
 class Frame(BaseModel):
@@ -28,4 +29,4 @@ class EventRun(BaseModel):
 
 
 def frame_type(event: Event) -> str:
-    return ARTIFACT_CREATED if isinstance(event, ArtifactEvent) else f"{event.type}_{event.state}"
+    return f"{event.type}_{'created' if isinstance(event, ArtifactEvent | MessageEvent) else event.state}"

@@ -15,8 +15,9 @@ CHANGES_PER_REQUEST = 2000
 # A file that travels in a workspace change, and all those of one request, once inflated.
 MEMBER_BYTES = MIB
 CHANGES_BYTES = 64 * MIB
-# With these two, any one event fits a WebSocket frame.
+# With these three, any one event fits a WebSocket frame.
 DESCRIPTION_CHARACTERS = 1024
+EVENT_TEXT_CHARACTERS = 2048
 EXTRA_BYTES = 4 * KIB
 FRAME_BYTES = 32_000
 
@@ -31,6 +32,9 @@ class Limits(BaseModel):
     session_files: PositiveInt
     message_image_bytes: PositiveInt
     message_file_bytes: PositiveInt
+    message_text_bytes: PositiveInt
+    message_images: PositiveInt
+    message_attachments: PositiveInt
 
 
 class LoweredLimits(BaseModel):
@@ -43,3 +47,6 @@ class LoweredLimits(BaseModel):
     session_files: PositiveInt | None = None
     message_image_bytes: PositiveInt | None = None
     message_file_bytes: PositiveInt | None = None
+    message_text_bytes: PositiveInt | None = None
+    message_images: PositiveInt | None = None
+    message_attachments: PositiveInt | None = None

@@ -1,6 +1,7 @@
 """Rules for ids and file names."""
 
 import re
+import unicodedata
 
 SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 WORKSPACE_FOLDER = "code_workspace"
@@ -9,6 +10,7 @@ UPLOADS_FOLDER = "attachments"
 # File systems count their 255 in bytes (Linux) or in characters (Windows, macOS).
 NAME_LENGTH = 255
 _LONGEST_EXTENSION = 16
+_PLAIN_STEM_LENGTH = 80
 
 # Controls and line separators could forge a header or a prompt line. Direction overrides disguise extensions.
 _NOT_TEXT = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -44,6 +46,18 @@ def name_on_disk(name: str, *, mark: str = "") -> str:
 def upload_path(attachment_id: str, name: str) -> str:
     """Where an upload lies within a workspace."""
     return f"{UPLOADS_FOLDER}/{attachment_id}/{name_on_disk(name)}"
+
+
+def plain_name(name: str) -> str:
+    """A name that a model can retype and a shell can take."""
+    stem, suffix = (
+        re.sub(
+            r"[^A-Za-z0-9._-]+", "_", unicodedata.normalize("NFKD", each).encode("ascii", "ignore").decode()
+        )
+        for each in _split_suffix(name)
+    )
+    stem = stem[:_PLAIN_STEM_LENGTH] if re.search("[A-Za-z0-9]", stem) else "file"
+    return NOT_ON_WINDOWS.sub("_", stem + suffix)
 
 
 def split_commas(text: str) -> list[str]:

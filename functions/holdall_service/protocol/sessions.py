@@ -57,3 +57,22 @@ class Config(BaseModel):
     ws_url: str
     limits: Limits
     version: str
+
+
+class Usage(BaseModel):
+    sessions: int
+    files: int
+    versions: int
+    bytes: int = Field(description="Each session's distinct stored bytes, history included.")
+    pending_bytes: int
+    erasing_sessions: int = Field(description="Deleted, and not yet `erased`.")
+    next_page: str | None = Field(
+        description="Past 20,000 sessions: pass it as `page`, and add the answers up."
+    )
+
+
+class Erasure(BaseModel):
+    session_id: str
+    state: Literal["kept", "erasing", "emptied", "erased"] = Field(
+        description="`emptied`: all is removed. `erased`: so is anything that a late writer added."
+    )

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
-from holdall_service.protocol.names import upload_path
+from holdall_service.protocol.names import UPLOADS_FOLDER, plain_name, upload_path
 from holdall_service.protocol.paths import folders_of
 from holdall_service.protocol.sessions import SessionState
 
@@ -70,6 +70,16 @@ class FileEntry(_Numbered):
         return self.path or (upload_path(self.attachment_id, self.name) if self.blob else "")
 
     @property
+    def cited_path(self) -> str:
+        """Where this version lies for a message that cites it. A workspace's own path moves on."""
+        name = (
+            f"v{self.version}/{plain_name(self.path.rpartition('/')[2])}"
+            if self.path
+            else plain_name(self.name)
+        )
+        return f"{UPLOADS_FOLDER}/{self.attachment_id}/{name}"
+
+    @property
     def content(self) -> Blob:
         assert self.blob, "a purged entry has no content"
         return self.blob
@@ -103,6 +113,18 @@ class FileEntry(_Numbered):
 
 
 @dataclass(slots=True, kw_only=True)
+class MessageEntry(_Numbered):
+    type: Literal["message"] = "message"
+    message_id: str
+    text: str | None = None
+    """None if it is long."""
+    cited: list[tuple[str, int]]
+
+    def index_keys(self) -> list[str]:
+        return [message_key(self.message_id), *(cited_key(attachment_id) for attachment_id, _ in self.cited)]
+
+
+@dataclass(slots=True, kw_only=True)
 class ArchiveEntry(_Numbered):
     type: Literal["archive"] = "archive"
     archive_id: str
@@ -118,11 +140,19 @@ class SessionEntry(_Numbered):
     state: SessionState
 
 
-Entry = Annotated[FileEntry | ArchiveEntry | SessionEntry, Field(discriminator="type")]
+Entry = Annotated[FileEntry | MessageEntry | ArchiveEntry | SessionEntry, Field(discriminator="type")]
 
 
 def id_key(attachment_id: str) -> str:
     return f"id:{attachment_id}"
+
+
+def message_key(message_id: str) -> str:
+    return f"message:{message_id}"
+
+
+def cited_key(attachment_id: str) -> str:
+    return f"cited:{attachment_id}"
 
 
 def version_key(attachment_id: str, version: int) -> str:

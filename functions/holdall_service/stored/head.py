@@ -1,6 +1,7 @@
 """A session's head: its state, its counts, and its lock."""
 
 import hashlib
+from typing import Literal
 
 from holdall_service.protocol.limits import LoweredLimits
 from holdall_service.protocol.sessions import SessionState
@@ -21,6 +22,7 @@ class Head(SessionItem):
     retention_days: float = 0
 
     active_at: float = 0
+    erasure: Literal["emptied", "erased"] | None = None
     closed_at: float | None = None
     closing_archive: str | None = None
     """The id of the one that is current."""

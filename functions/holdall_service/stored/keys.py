@@ -4,6 +4,7 @@
 since DynamoDB takes 1,000 write units a second on each.
 """
 
+import hashlib
 import zlib
 from typing import Literal, NamedTuple
 
@@ -12,8 +13,9 @@ Table = Literal["catalog", "events"]
 SHARDS = 16
 DUE_SHARDS = 4
 OBJECTS, BUNDLES, ARCHIVES, CLOSED, SPILLS = "objects", "bundles", "archives", "closed", "tmp"
+PREPARED = "prepared"
 # What is made from files, and can be made again.
-DERIVED_AREAS = (SPILLS,)
+DERIVED_AREAS = (SPILLS, PREPARED)
 AREAS = (OBJECTS, BUNDLES, ARCHIVES, CLOSED, *DERIVED_AREAS)
 UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
 HEAD, PAGE, GRANT = "head", "page", "grant"
@@ -39,7 +41,8 @@ class Partition(NamedTuple):
 
 def head(tenant: str, session_id: str) -> Key:
     # A session id has no "#", so no tenant's name can make another tenant's key.
-    return Key("catalog", f"session#{session_id}#{tenant}", HEAD)
+    # It is hashed so that a tombstone names nobody.
+    return Key("catalog", "session#" + hashlib.sha256(f"{session_id}#{tenant}".encode()).hexdigest(), HEAD)
 
 
 def directory(tenant: str) -> Partition:
@@ -74,12 +77,25 @@ def chunk(sid: str, last_sequence: int) -> Key:
     return log(sid).key(f"{last_sequence:012}")
 
 
+def messages(sid: str) -> Partition:
+    return Partition("events", f"{sid}#messages")
+
+
+def message(sid: str, sequence: int) -> Key:
+    return messages(sid).key(f"{sequence:012}")
+
+
 def subscriptions(sid: str) -> Partition:
     return Partition("events", f"{sid}#sockets")
 
 
 def bells(sid: str) -> Partition:
     return Partition("events", f"{sid}#bells")
+
+
+def partitions(sid: str) -> list[Partition]:
+    """All that a session owns, but its head."""
+    return [*shards(sid), turns(sid), log(sid), messages(sid), subscriptions(sid), bells(sid)]
 
 
 def sid_of(pk: str) -> str:

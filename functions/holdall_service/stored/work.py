@@ -9,7 +9,7 @@ from holdall_service.stored import keys
 from holdall_service.stored.entries import Blob
 from holdall_service.stored.item import Item, SessionItem
 
-JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clean"]
+JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clean", "tenant"]
 
 
 class UploadItem(SessionItem):

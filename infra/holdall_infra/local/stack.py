@@ -13,7 +13,7 @@ import jwt
 
 from holdall_infra.local.bucket import LocalBucket
 from holdall_infra.local.bucket_port import BucketPort
-from holdall_infra.local.calls import StandIn, json_reply
+from holdall_infra.local.calls import Call, Reply, StandIn, json_reply
 from holdall_infra.local.cloud import INSIDE, Endpoint, aws_environment, forwarding_to, intercepted
 from holdall_infra.local.corrections import corrected_moto
 from holdall_infra.local.data_folder import DataFolder
@@ -53,6 +53,7 @@ class LocalStack:
     ) -> None:
         self.data_dir = data_dir
         self._port = port
+        self.secret = self._previous_secret = ""
         self._parameters = dict(parameters or {})
         self._s3 = s3
         self._dynamodb = dynamodb
@@ -98,10 +99,22 @@ class LocalStack:
     def drop_sockets(self) -> None:
         self._sockets.drop_all()
 
+    def rotate_secret(self) -> None:
+        """For this run alone."""
+        self._previous_secret, self.secret = self.secret, secrets.token_hex(32)
+
+    def _get_secret_value(self, call: Call) -> Reply:
+        secret = self._previous_secret if b"AWSPREVIOUS" in call.body else self.secret
+        return (
+            json_reply({"SecretString": secret})
+            if secret
+            else json_reply({"__type": "ResourceNotFoundException"}, 400)
+        )
+
     def _start(self, running: ExitStack) -> None:
         enter = running.enter_context
         folder = enter(closing(DataFolder(self.data_dir)))
-        self.secret: str = folder.read("stack").get("secret") or secrets.token_hex(32)
+        self.secret = folder.read("stack").get("secret") or secrets.token_hex(32)
         folder.write("stack", {"secret": self.secret})
         api_listener, bucket_listener = enter(listener(self._port)), enter(listener(0))
         self.url, self.ws_url = url_of(api_listener), f"{url_of(api_listener, 'ws')}/live"
@@ -154,7 +167,7 @@ class LocalStack:
             "eventbridge": self.triggers.put_events,
             "lambda": self.functions,
             "s3": bucket,
-            "secrets-manager": lambda _: json_reply({"SecretString": self.secret}),
+            "secrets-manager": self._get_secret_value,
             "sqs": self.triggers.send_message,
         }
         self.roles = Roles(template.resources("AWS::IAM::Role"))

@@ -6,15 +6,16 @@ import os
 import re
 import shutil
 import time
-from collections.abc import AsyncGenerator, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from holdall._errors import (
     CorruptDownload,
     HoldallError,
     InvalidRequest,
+    LocalFileError,
     NotFound,
     Unavailable,
     UnexpectedAnswer,
@@ -37,6 +38,8 @@ from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.workspaces import ChangeResult, Changes, Snapshot, WorkspaceFile, WorkspaceInfo
 
 logger = logging.getLogger("holdall")
+
+Result = TypeVar("Result")
 
 NODE_TYPES = ("python", "agent")
 _QUICKEST_LOOK_SECONDS = 0.2
@@ -79,10 +82,7 @@ class AsyncWorkspace:
 
         Local edits stay and are reported, unless `force`. Files that the session never had always stay.
         """
-        # A purge between the snapshot and the download takes bytes away. A new snapshot no longer has them.
-        with suppress(CorruptDownload, NotFound):
-            return await self._pull(force=force, progress=progress)
-        return await self._pull(force=force, progress=progress)
+        return await despite_a_purge(lambda: self._pull(force=force, progress=progress))
 
     async def watch(self, node_id: str | None = None) -> AsyncGenerator[Pushed, None]:
         """Pushes now, and again whenever the folder has changed. Outlasts any outage, and never ends."""
@@ -181,6 +181,15 @@ class AsyncWorkspace:
                 snapshot.workspace_id, snapshot.files, is_all=True, force=force, progress=progress
             )
 
+    async def _place(self, workspace_id: str, files: Sequence[WorkspaceFile]) -> None:
+        """Puts exactly these bytes at their paths."""
+        if files:
+            self._make_folder()
+            async with exclusive(self.folder):
+                pulled = await self._restore(workspace_id, files, is_all=False, force=True, progress=None)
+            for path, reason in pulled.skipped:
+                raise LocalFileError(f"Cannot write {self.folder / path}: {reason}.")
+
     async def _restore(
         self,
         workspace_id: str,
@@ -268,6 +277,13 @@ def _changed_between(before: Scan, after: Scan) -> set[str]:
         if (stamp := before.files.get(path)) != after.files.get(path)
         or not (stamp and stamp.settled_by(before.clock))
     }
+
+
+async def despite_a_purge(fetch: Callable[[], Awaitable[Result]]) -> Result:
+    """A purge can take bytes away between their listing and their download. A new listing lacks them."""
+    with suppress(CorruptDownload, NotFound):
+        return await fetch()
+    return await fetch()
 
 
 def patterns(given: Iterable[str]) -> list[str]:

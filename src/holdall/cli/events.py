@@ -63,6 +63,8 @@ def _describe(event: "AnyEvent") -> str:
         return event.type
     when = readable_time(event.created_at)
     if isinstance(event, holdall.ArtifactEvent):
-        name = event.relative_path if event.node_id else event.file_name
+        name = event.relative_path if "hook" in event.extra else event.file_name
         return f"{when}  {event.change_type}  {event.attachment_id}  {readable_size(event.size):>10}  {name}"
-    return f"{when}  {event.type} {getattr(event, 'state', '')}"
+    return (
+        f"{when}  {event.type} {event.message_id if isinstance(event, holdall.MessageEvent) else event.state}"
+    )

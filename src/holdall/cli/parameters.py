@@ -23,3 +23,10 @@ def confirm(question: str, *, yes: bool) -> None:
     """Asks a person at a terminal. A script is taken at its word."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True, err=True)
+
+
+def named_numbers(given: list[str] | None) -> dict[str, int]:
+    try:
+        return {name: int(number) for name, number in (each.split("=") for each in given or [])}
+    except ValueError:
+        raise typer.BadParameter("write it like NAME=1000.", param_hint="--limit") from None

@@ -7,7 +7,7 @@ import typer
 import holdall
 from holdall.cli.connection import open_session
 from holdall.cli.output import print_json, print_table, readable_size, readable_time, say
-from holdall.cli.parameters import AsJson, SessionId, Yes, confirm
+from holdall.cli.parameters import AsJson, SessionId, Yes, confirm, named_numbers
 
 app = typer.Typer(help="Create, list, show, close and delete sessions.")
 
@@ -30,10 +30,7 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Create a session and print its id."""
-    try:
-        limits = {name: int(number) for name, number in (each.split("=") for each in limit or [])}
-    except ValueError:
-        raise typer.BadParameter("write it like file_bytes=1000000.", param_hint="--limit") from None
+    limits = named_numbers(limit)
     with holdall.Holdall() as client:
         session = client.create_session(
             session_id,

@@ -5,16 +5,13 @@ from typing import Annotated
 from fastapi import Body, Query, Request, Response
 
 from holdall_service.api.requests import MayRedirect, ToRead
-from holdall_service.api.responses import WAIT_SECONDS, continuation, to_bucket
+from holdall_service.api.responses import WAIT_SECONDS, Hop, next_hop, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations import archives
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.errors import Code, Refusal
 
 router = topic("Archives")
-
-# Clients follow 20 redirects at most, and the last one is to the bucket.
-_MOST_HOPS = 18
 
 
 @router.get("/sessions/{session_id}/download", status_code=307, response_class=Response)
@@ -23,7 +20,7 @@ async def download_session(
     session: ToRead,
     redirect: MayRedirect = True,
     archive_id: Annotated[str | None, Query(include_in_schema=False)] = None,
-    hop: Annotated[int, Query(ge=0, include_in_schema=False)] = 0,
+    hop: Hop = 0,
 ) -> Response:
     """Redirects to itself while the zip is built, then to the zip."""
     try:
@@ -31,17 +28,17 @@ async def download_session(
             session, archive_id or archives.request(session).archive_id, seconds=WAIT_SECONDS
         )
     except Refusal as refusal:
-        if refusal.code != Code.ARCHIVE_NOT_FOUND or hop >= _MOST_HOPS:
+        if refusal.code != Code.ARCHIVE_NOT_FOUND:
             raise
         # A purge has removed it, so start again with what is left.
-        return continuation(request, {"archive_id": "", "hop": hop + 1})
+        return next_hop(request, hop, {"archive_id": ""}, busy_with="Files keep being purged.")
     if archive.url:
         return to_bucket(archive.url, redirect=redirect)
     if archive.error:
         raise Refusal.of(archive.error)
-    if hop >= _MOST_HOPS:
-        raise Refusal(Code.BUSY, "The archive is still being built. Ask again.")
-    return continuation(request, {"archive_id": archive.archive_id, "hop": hop + 1})
+    return next_hop(
+        request, hop, {"archive_id": archive.archive_id}, busy_with="The archive is still being built."
+    )
 
 
 @router.post("/sessions/{session_id}/archives")

@@ -7,12 +7,14 @@ from fastapi import Body, Query
 from holdall_service import __version__
 from holdall_service.api.requests import IdempotencyKey, TheCaller, TheService, ToAdminister, ToRead
 from holdall_service.api.router import topic
-from holdall_service.operations import access, closing, erasure, sessions
+from holdall_service.operations import access, closing, erasure, sessions, tenants
 from holdall_service.protocol.names import SESSION_ID
-from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage
+from holdall_service.protocol.sessions import Config, Erasure, NewSession, SessionInfo, SessionPage, Usage
 from holdall_service.protocol.tokens import NewToken, Token
 
 router = topic("Sessions")
+
+_Page = Annotated[str | None, Query(pattern=f"^{SESSION_ID.pattern}$")]
 
 
 @router.post("/sessions", status_code=201)
@@ -30,7 +32,7 @@ async def list_sessions(
     service: TheService,
     caller: TheCaller,
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    page: Annotated[str | None, Query(pattern=f"^{SESSION_ID.pattern}$")] = None,
+    page: _Page = None,
 ) -> SessionPage:
     return sessions.list_page(service, caller, limit=limit, page=page)
 
@@ -52,6 +54,25 @@ async def delete_session(session: ToAdminister) -> SessionInfo:
     """The session is unknown from now on, and is erased in the background. Its id cannot be used again."""
     erasure.delete(session)
     return sessions.describe(session.service, session.head)
+
+
+@router.get("/sessions/{session_id}/erasure")
+async def get_erasure(service: TheService, caller: TheCaller, session_id: str) -> Erasure:
+    """How far the erasure of a deleted session has come."""
+    return erasure.status(service, caller, session_id)
+
+
+@router.get("/usage")
+async def get_usage(service: TheService, caller: TheCaller, page: _Page = None) -> Usage:
+    """The sum over the sessions that the token reaches."""
+    return tenants.usage(service, caller, page=page)
+
+
+@router.delete("/tenant", status_code=202)
+async def delete_tenant(service: TheService, caller: TheCaller) -> Usage:
+    """Deletes every session of the tenant. It is done when usage shows no sessions, and none erasing."""
+    tenants.delete(service, caller)
+    return tenants.usage(service, caller, page=None)
 
 
 @router.post("/tokens")

@@ -64,7 +64,10 @@ class Uploading(_Share):
         def upload(part: Part) -> StoredPart:
             with reading:
                 data = _assemble(bucket, part)
-            return bucket.put_part(self.key, self.multipart_id, part.number, data)
+            stored = bucket.put_part(self.key, self.multipart_id, part.number, data)
+            # botocore's request lingers in a reference cycle, and would keep the bytes with it.
+            data.clear()
+            return stored
 
         at_once = max(1, _PARTS_IN_MEMORY_BYTES // max(part.size for part in self.parts))
         return in_parallel(upload, self.parts, workers=min(at_once, 6))

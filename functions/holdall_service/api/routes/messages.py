@@ -1,0 +1,60 @@
+"""Messages, and their projection into a model's input."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from holdall_service.api.requests import IdempotencyKey, TheCaller, TheService, ToMessage, ToRead
+from holdall_service.api.responses import Hop, as_json, next_hop
+from holdall_service.api.router import topic
+from holdall_service.operations import access, messages, projection
+from holdall_service.operations.prepared import OutOfTime
+from holdall_service.protocol.messages import Execute, Message, MessagePage, NewMessage, Started
+from holdall_service.protocol.projections import NewProjection, Projection
+from holdall_service.protocol.tokens import Scope
+
+router = topic("Messages")
+
+# The images that are under way then, and the answer, must still fit the gateway's 30 s.
+PREPARING_SECONDS = 15
+
+
+@router.post("/sessions/{session_id}/messages", status_code=201)
+async def send_message(
+    session: ToMessage, body: NewMessage, idempotency_key: IdempotencyKey = None
+) -> Message:
+    return messages.send(session, body, idempotency_key=idempotency_key)
+
+
+@router.post("/workflow/execute")
+async def execute_workflow(
+    service: TheService, caller: TheCaller, body: Execute, idempotency_key: IdempotencyKey = None
+) -> Started:
+    """Sends a message. Holdall runs nothing: your runner hears of it by event."""
+    session = access.open_session(service, caller, body.session_id, Scope.MESSAGE)
+    wanted = NewMessage(text=body.task_prompt, attachments=body.attachments, workflow=body.yaml_file)
+    sent = messages.send(session, wanted, idempotency_key=idempotency_key)
+    return Started(session_id=body.session_id, message_id=sent.message_id)
+
+
+@router.get("/sessions/{session_id}/messages")
+async def list_messages(
+    session: ToRead,
+    limit: Annotated[int, Query(ge=1, le=200)] = 100,
+    page: Annotated[int, Query(ge=0, description="Only messages after this sequence.")] = 0,
+) -> MessagePage:
+    return messages.page(session, limit=limit, after=page)
+
+
+@router.get("/sessions/{session_id}/messages/{message_id}")
+async def get_message(session: ToRead, message_id: str) -> Message:
+    return messages.one(session, message_id)
+
+
+@router.post("/sessions/{session_id}/projection", response_model=Projection)
+async def project_messages(request: Request, session: ToRead, body: NewProjection, hop: Hop = 0) -> Response:
+    """Messages ready for a model. Preparing many new images goes on through a 307."""
+    try:
+        return as_json(projection.project(session, body, seconds=PREPARING_SECONDS))
+    except OutOfTime:
+        return next_hop(request, hop, {}, busy_with="The images are still being prepared.")

@@ -1,0 +1,1 @@
+"""Making a model's input from messages and bytes. Nothing here does I/O."""

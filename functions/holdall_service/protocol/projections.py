@@ -1,0 +1,68 @@
+"""Messages as a model's input."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from holdall_service.protocol.names import printable
+from holdall_service.protocol.workspaces import WorkspaceFile
+
+Format = Literal["openai-chat", "openai-responses", "anthropic", "blocks"]
+MESSAGES_PER_PROJECTION = 1000
+
+
+class ModelLimits(BaseModel):
+    """What a provider takes. Bytes are counted as base64. What is absent takes the format's default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    image_bytes: int = Field(5_000_000, ge=4_000, le=32_000_000)
+    image_edge: int = Field(2000, ge=16, le=8000, description="The longest side, in pixels.")
+    images: int = Field(100, ge=0, le=1500, description="In the whole request. The newest are kept.")
+    request_bytes: int = Field(30_000_000, ge=0, le=100_000_000, description="Leave room for your own turns.")
+    document_pages: int = Field(100, ge=0, description="Of all the PDFs together.")
+
+
+_OPENAI = ModelLimits(images=500, request_bytes=48_000_000)
+DEFAULT_LIMITS: dict[Format, ModelLimits] = {
+    "openai-chat": _OPENAI,
+    "openai-responses": _OPENAI,
+    "anthropic": ModelLimits(),
+    "blocks": ModelLimits(),
+}
+
+
+class NewProjection(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    message_ids: list[str] | None = Field(
+        None, max_length=MESSAGES_PER_PROJECTION, description="Absent: all."
+    )
+    format: Format = "openai-chat"
+    vision: bool = Field(False, description="Also give images as image parts.")
+    documents: bool = Field(False, description="Also give PDFs as document parts.")
+    root: str = Field(
+        "/workspace", max_length=1024, description="The workspace's absolute path, as the agent sees it."
+    )
+    limits: ModelLimits | None = None
+
+    @field_validator("root")
+    @classmethod
+    def _absolute(cls, root: str) -> str:
+        if not re.match(r"/|[A-Za-z]:[/\\]", root) or printable(root) != root:
+            raise ValueError("give an absolute path with no control characters")
+        return root
+
+    @property
+    def limits_in_force(self) -> ModelLimits:
+        given = self.limits.model_dump(exclude_unset=True) if self.limits else {}
+        return DEFAULT_LIMITS[self.format].model_copy(update=given)
+
+
+class Projection(BaseModel):
+    messages: list[dict[str, Any]] = Field(
+        repr=False, description="One user turn for each message, in order."
+    )
+    files: list[WorkspaceFile] = Field(description="What must lie under `root` for the paths to hold.")
+    workspace_id: str

@@ -1,0 +1,88 @@
+import json
+import re
+import subprocess
+import sys
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from holdall.cli import main
+from tests.support.pictures import text_of
+from tests.support.samples import PNG
+
+AGENT = Path(__file__).parents[2] / "examples" / "agent.py"
+
+
+def paths_in(turns):
+    return [Path(path) for turn in turns for path in re.findall(r"→ (\S+)", text_of(turn))]
+
+
+def test_exactly_the_cited_versions_are_put_at_their_paths_read_only(session):
+    notes = session.register(b"first", path="notes.txt").attachment_id
+    session.send("one", attachments=[notes, session.upload(b"typed", name="my résumé.txt")])
+    session.register(b"second", path="notes.txt")
+    session.send("two", attachments=notes)
+    session.upload(b"not cited", name="other.txt")
+    paths = paths_in(session.prompt("work"))
+    assert [path.read_bytes() for path in paths] == [b"first", b"typed", b"second"]
+    assert not any(path.stat().st_mode & 0o222 for path in paths)
+    assert not list(Path("work").rglob("other.txt"))
+
+    paths[0].chmod(0o644)
+    paths[0].write_bytes(b"tampered")
+    assert paths_in(session.prompt("work"))[0].read_bytes() == b"first"
+
+
+def test_a_pull_provides_the_same_paths_and_removes_them_after_a_purge(session):
+    upload = session.upload(b"typed", name="my résumé.txt")
+    session.send(attachments=[upload])
+    [path] = paths_in(session.prompt("elsewhere", root=str(Path("work").absolute())))
+    session.workspace("work").pull()
+    assert path.read_bytes() == path.with_name("my résumé.txt").read_bytes() == b"typed"
+    session.purge(upload.attachment_id)
+    session.workspace("work").pull()
+    assert not Path("work/attachments").exists()
+
+
+def test_vision_is_only_ever_asked_for(session, monkeypatch):
+    session.send(attachments=[session.upload(PNG, name="a.png")])
+    assert isinstance(session.prompt()[0]["content"], str)
+    monkeypatch.setenv("HOLDALL_VISION", "1")
+    assert session.prompt()[0]["content"][1]["type"] == "image_url"
+    assert isinstance(session.prompt(vision=False)[0]["content"], str)
+    assert isinstance(session.prompt(limits={"images": 0})[0]["content"], str)
+
+
+def test_following_gives_old_and_new_messages_once_each(session):
+    session.send("old")
+    with closing(session.messages(follow=True)) as messages:
+        assert next(messages).text == "old"
+        session.send("x" * 5000)
+        session.send("new")
+        assert [len(each.text) for each in islice(messages, 2)] == [5000, 3]
+
+
+def test_the_commands_send_list_and_prompt(session, environment, capsys):
+    Path("a.png").write_bytes(PNG)
+
+    def run(*args):
+        assert main([args[0], session.id, *args[1:]]) == 0
+        return capsys.readouterr().out
+
+    run("send", "Look \x1b[2J", "--file", "a.png")
+    assert run("messages").splitlines()[1:] == ["  Look _[2J", "  + a.png (69 B)"]
+    assert run("prompt").startswith("Look _[2J\n\n[attachments]\n- image a.png → /")
+    assert json.loads(run("prompt", "--vision", "--format", "anthropic"))[0]["content"][1]["type"] == "image"
+
+
+def test_the_example_agent_turns_a_message_into_outputs(session, environment, tenant):
+    environment["HOLDALL_TOKEN"] = tenant.token("read workspace", session=session.id)
+    with subprocess.Popen([sys.executable, AGENT, session.id], env=environment) as agent:
+        try:
+            sent = session.send("Count them", attachments=[session.upload(b"a\nb\n", name="data.csv")])
+            with closing(session.events(after=sent.sequence, follow=True)) as events:
+                table, reply = islice(events, 2)
+        finally:
+            agent.kill()
+    assert (table.node_id, reply.relative_path) == ("agent", "outputs/message-2/reply.md")
+    assert session.read(table.attachment_id).splitlines()[1] == b"data.csv,text/csv,4,2"
