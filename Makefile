@@ -26,13 +26,19 @@ lint: setup
 	$(BIN)/cfn-lint template.yaml examples/hooks/webhook.yaml
 
 # Needs minio, rclone and s5cmd on PATH. BENCH names the benchmarks to run.
-bench: setup build/ministack/installed
+bench: setup build/ministack/installed build/lambda/installed
 	$(BIN)/python -m benchmarks $(BENCH)
 
 # It pins its own botocore, so it gets its own environment.
 build/ministack/installed: benchmarks/ministack.txt | setup
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/ministack
 	$(BIN)/uv pip install --quiet --python build/ministack/bin/python --requirement benchmarks/ministack.txt
+	@touch $@
+
+# Only what Lambda gets, for timing cold starts.
+build/lambda/installed: functions/requirements.txt | setup
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build/lambda
+	$(BIN)/uv pip install --quiet --compile-bytecode --python build/lambda/bin/python --requirement functions/requirements.txt
 	@touch $@
 
 # Pins again after a change to pyproject.toml's dependencies.

@@ -80,7 +80,6 @@ def upload_small(rig: "Rig") -> Result:
     return Result(
         run=run,
         peers=peers,
-        figures={"stored_seconds": run.seconds_until("PutObject")},
         goals=[Goal("API requests", run.requests("api").total(), at_most=10)],
     )
 

@@ -17,8 +17,8 @@ def require_programs() -> None:
     if absent := [name for name in _CONDA_PACKAGES if not shutil.which(name)]:
         packages = " ".join(_CONDA_PACKAGES[name] for name in absent)
         raise BenchmarkError(f"Not on PATH: {', '.join(absent)}. They are on conda-forge as: {packages}")
-    if not _MINISTACK.exists():
-        raise BenchmarkError("MiniStack is not in build/ministack. `make bench` installs it there.")
+    if not (_MINISTACK.exists() and (BUILD / "lambda").exists()):
+        raise BenchmarkError("build/ministack or build/lambda is missing. `make bench` makes them.")
 
 
 @contextmanager

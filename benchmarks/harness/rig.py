@@ -34,14 +34,22 @@ class Rig:
     """Only `holdall`, `peer` and `python_peer` are timed and counted. The rest prepares and checks."""
 
     def __init__(
-        self, scratch: Path, *, relay: Relay, s3: Endpoint, service: ServiceProcess, client: Holdall
+        self,
+        scratch: Path,
+        *,
+        relay: Relay,
+        s3: Endpoint,
+        dynamodb_url: str,
+        service: ServiceProcess,
+        client: Holdall,
     ) -> None:
         self.scratch = scratch
         self.client = client
         self._relay = relay
         self._service = service
-        url, token = service.connection()
-        self._connection = {"url": relay.open("client", "api", url), "token": token, "cache_dir": scratch}
+        self._dynamodb_url = dynamodb_url
+        self.token = service.connection()[1]
+        self._connection = {"url": client.url, "token": self.token, "cache_dir": scratch}
         self._peer_endpoint = relay.open("peer", "s3", s3.url)
         self._keys = {"aws_access_key_id": s3.access_key, "aws_secret_access_key": s3.secret_key}
         self.s3 = boto3.client("s3", _REGION, endpoint_url=s3.url, **self._keys)
@@ -72,9 +80,18 @@ class Rig:
         invocations = self._service.take_invocations()
         return Run(label="Holdall", exchanges=self._exchanges(), invocations=invocations, **timing._asdict())
 
+    def settle(self) -> None:
+        """Waits for background work."""
+        self._start_afresh()
+
+    def function_environment(self) -> dict[str, str]:
+        """With no link in between, so that only the function's own time counts."""
+        direct = {"AWS_ENDPOINT_URL": self._dynamodb_url, "AWS_ENDPOINT_URL_S3": self.s3.meta.endpoint_url}
+        return self._service.function_environment() | direct
+
     def lone_worker(self, session: Session) -> Run:
         """Builds the session's archive with no other worker to share the work."""
-        environment, event = self._service.withhold_job(session.id)
+        environment, event = self._service.function_environment(), self._service.withhold_job(session.id)
         self._start_afresh()
         command = [sys.executable, "-m", "benchmarks.harness.lone_worker", json.dumps(event)]
         printed = subprocess.check_output(command, env=environment | {"HOLDALL_ARCHIVE_WORKERS": "1"})
@@ -176,5 +193,6 @@ def running_rig() -> Iterator[Rig]:
                 clients_s3_url=relay.open("client", "s3", s3.url),
             )
         )
-        client = start(Holdall(*service.connection(), cache_dir=scratch))
-        yield Rig(scratch, relay=relay, s3=s3, service=service, client=client)
+        url, token = service.connection()
+        client = start(Holdall(relay.open("client", "api", url), token, cache_dir=scratch))
+        yield Rig(scratch, relay=relay, s3=s3, dynamodb_url=dynamodb_url, service=service, client=client)

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import boto3
+
 from benchmarks.harness.link import LINK_HEADER
 from benchmarks.harness.runs import Invocation
 from holdall_infra.local import Endpoint, LocalStack
@@ -40,15 +42,21 @@ class ServiceProcess:
     def connection(self) -> tuple[str, str]:
         return self._stack.url, self._stack.token
 
-    def withhold_job(self, session_id: str) -> tuple[dict[str, str], Any]:
-        """Asks for an archive, and returns a worker's environment and event for its job."""
+    def function_environment(self) -> dict[str, str]:
+        """For a function in a process of its own, which finds the tables and the secret on MiniStack."""
+        secrets = boto3.client("secretsmanager", endpoint_url=self._dynamodb.url)
+        secrets.create_secret(Name=os.environ["HOLDALL_SECRET_ID"], SecretString=self._stack.secret)
+        return dict(os.environ) | {"AWS_ENDPOINT_URL": self._dynamodb.url}
+
+    def withhold_job(self, session_id: str) -> Any:
+        """Asks for an archive, and returns the worker's event for its job."""
         withheld = []
         with patch.dict(
             self._stack.functions.handlers, WorkerFunction=lambda event, _: withheld.append(event)
         ):
             archives.request(Session.open(runtime.service(), "local", session_id))
             self._stack.wait_idle()
-        return dict(os.environ) | {"AWS_ENDPOINT_URL_DYNAMODB": self._dynamodb.url}, withheld[0]
+        return withheld[0]
 
     def take_invocations(self) -> list[Invocation]:
         """All since the last call, once background work has ended."""

@@ -1,16 +1,16 @@
 """The stack's settings, as `template.yaml` hands them to every function."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Self
 
-from pydantic import BeforeValidator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from holdall_service.protocol.limits import Limits
 from holdall_service.protocol.names import split_commas
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="HOLDALL_", env_nested_delimiter="__", frozen=True)
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True)
 
     bucket: str
     catalog_table: str
@@ -20,7 +20,7 @@ class Settings(BaseSettings):
     worker_function: str
     socket_url: str
     socket_endpoint: str
-    allowed_origins: Annotated[list[str], NoDecode, BeforeValidator(split_commas)]
+    allowed_origins: Annotated[list[str], BeforeValidator(split_commas)]
     upload_url_seconds: int
     limits: Limits
     idle_seconds: int
@@ -31,3 +31,15 @@ class Settings(BaseSettings):
     event_source: str
     presign_endpoint: str | None = None
     """Where clients reach the bucket, if not where the functions do."""
+
+    @classmethod
+    def of(cls, environment: Mapping[str, str]) -> Self:
+        # pydantic-settings does this too, but importing it would add a tenth to every cold start.
+        def under(prefix: str) -> dict[str, str]:
+            return {
+                name.removeprefix(prefix).lower(): value
+                for name, value in environment.items()
+                if name.startswith(prefix)
+            }
+
+        return cls.model_validate({**under("HOLDALL_"), "limits": under("HOLDALL_LIMITS__")})

@@ -12,7 +12,8 @@ from holdall._loop_thread import LoopThread
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._workspace.reports import Pushed
-from holdall._workspace.workspace import NODE_TYPES, AsyncStep, AsyncWorkspace
+from holdall._workspace.step import AsyncStep
+from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
 
 Inner = TypeVar("Inner")
 Result = TypeVar("Result")

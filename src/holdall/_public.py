@@ -24,7 +24,8 @@ from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._sources import File
 from holdall._workspace.reports import Pulled, Pushed, Skipped
-from holdall._workspace.workspace import AsyncStep, AsyncWorkspace
+from holdall._workspace.step import AsyncStep
+from holdall._workspace.workspace import AsyncWorkspace
 from holdall_service.protocol.archives import Archive
 from holdall_service.protocol.attachments import Attachment, Listing, Meta, Record, Version
 from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, MessageEvent, SessionEvent

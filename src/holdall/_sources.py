@@ -15,10 +15,12 @@ from typing import IO, Any, Literal, Protocol
 
 from holdall._errors import FileChanged, InvalidRequest, LimitExceeded, LocalFileError, local_file
 from holdall_service.protocol.limits import KIB, MIB
+from holdall_service.protocol.names import whole_characters
 
 # Small enough that a slow link takes each piece well within the timeout.
 _SEND_BYTES = 256 * KIB
 _READ_BYTES = 2 * MIB
+_HASH_BYTES = 32 * MIB
 # Others may say that they seek, yet do it by decompressing from the start.
 _CHEAP_TO_SEEK = (io.BytesIO, io.FileIO)
 
@@ -47,8 +49,7 @@ class File:
         name = self.name or (Path(own).name if isinstance(own, str | os.PathLike) else None)
         if name is None:
             raise InvalidRequest("Bytes and streams have no name of their own: give one with name=.")
-        # A name on disk need not be UTF-8, but JSON must be.
-        return "".join("\ufffd" if "\ud800" <= letter <= "\udfff" else letter for letter in name)
+        return whole_characters(name)
 
 
 class Content:
@@ -63,6 +64,9 @@ class Content:
     def changed(self) -> FileChanged:
         return FileChanged(f"{self.label} changed while it was being sent. Upload it again once it is whole.")
 
+    def whole(self) -> bytes:
+        return self._exactly(0, self.size)
+
     async def pieces(self, offset: int, size: int) -> AsyncIterator[bytes]:
         for start in range(offset, offset + size, _SEND_BYTES):
             yield await asyncio.to_thread(self._exactly, start, min(_SEND_BYTES, offset + size - start))
@@ -70,10 +74,12 @@ class Content:
     async def sha256(self) -> str:
         digest = hashlib.sha256()
 
-        def absorb(start: int) -> None:
-            digest.update(self._exactly(start, min(_READ_BYTES, self.size - start)))
+        def absorb(first: int) -> None:
+            for start in range(first, min(self.size, first + _HASH_BYTES), MIB):
+                digest.update(self._exactly(start, min(MIB, self.size - start)))
 
-        for start in range(0, self.size, _READ_BYTES):
+        # Each hop to a thread costs time, and a long one could not be cancelled.
+        for start in range(0, self.size, _HASH_BYTES):
             await asyncio.to_thread(absorb, start)
         return digest.hexdigest()
 
@@ -138,7 +144,7 @@ async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awai
     if isinstance(source, Content):
         return source
     if isinstance(source, str | os.PathLike):
-        content = await asyncio.to_thread(PathContent, Path(source))
+        content = PathContent(Path(source))
         if content.size:
             return content
         # Files under /proc claim to be empty.

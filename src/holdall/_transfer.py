@@ -63,6 +63,10 @@ class Transfer:
         self._missing = {part.number: part for part in upload.parts}
         self._count(self.content.size - sum(part.size for part in upload.parts) - self._counted)
 
+    def arrived_as(self, attachment: Attachment) -> None:
+        self._count(self.content.size)
+        self._end(attachment)
+
     async def hash(self) -> None:
         self.sha256 = self.sha256 or await self.content.sha256()
 

@@ -9,6 +9,7 @@ from holdall._http import Api, checked
 from holdall._journal import Journal
 from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
+from holdall._small_uploads import send_small, small_ones
 from holdall._sources import File, PathContent, content_of
 from holdall._tasks import together
 from holdall._transfer import Transfer, cancel
@@ -33,6 +34,7 @@ class Uploader:
 
     def __init__(self, api: Api, session_id: str, *, journal: Journal, slots: asyncio.Semaphore) -> None:
         self.route = f"/api/sessions/{session_id}/uploads"
+        self._small_route = f"/api/sessions/{session_id}/attachments"
         self._api = api
         self._session_id = session_id
         self._journal = journal
@@ -43,7 +45,8 @@ class Uploader:
         with ExitStack() as cleanup:
             transfers = await self._prepare(files, progress, cleanup)
             try:
-                for batch in _batches(transfers):
+                await send_small(self._api, self._small_route, small_ones(transfers))
+                for batch in _batches([each for each in transfers if not each.outcome]):
                     await self._run(batch)
             except HoldallError as error:
                 for transfer in transfers:
@@ -56,6 +59,8 @@ class Uploader:
         """Checks every file before any is begun."""
         found = []
         for file in files:
+            # Looking at a file is quicker than a hop to a thread, but many must not hold up the loop.
+            await asyncio.sleep(0)
             content = await content_of(file, cleanup=cleanup, limit=self.largest_file)
             declared = checked(
                 NewFile,

@@ -1,16 +1,27 @@
 import asyncio
+import mmap
 import os
 import shutil
 import stat
+import sys
 import tempfile
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from holdall import AsyncHoldall, ConnectionFailed, Holdall, InvalidRequest, LimitExceeded, LocalFileError
+from holdall import (
+    AsyncHoldall,
+    ConnectionFailed,
+    Holdall,
+    HoldallError,
+    InvalidRequest,
+    LimitExceeded,
+    LocalFileError,
+)
 from tests.client.folders import contents, fill
 from tests.client.relay import ends_with, lose_answer
 from tests.support.samples import noise
@@ -362,3 +373,85 @@ def test_after_any_edits_pushes_and_pulls_the_folders_and_the_events_agree(stack
 
     with Holdall(stack.url, tenant.token()) as client:
         check()
+
+
+def test_no_pull_removes_a_file_that_a_refused_push_left_here(client):
+    session = client.create_session(limits={"session_bytes": 10})
+    session.register(b"1", path="out/a")
+    mine = {"thesis.txt": bytes(500), "out": b"mine"}
+    fill("a", mine)
+    with pytest.raises(HoldallError):
+        session.workspace("a").push()
+    assert [each.path for each in session.workspace("a").pull(force=True).skipped] == ["out/a"]
+    assert {path: data for path, (data, _) in contents("a").items()} == mine
+
+
+def test_a_session_cannot_talk_a_folder_into_publishing_its_secrets(session, there):
+    session.register(b"!.env\n!.git\n", path=".holdallignore")
+    session.register(b"run me", path=".git/hooks/pre-commit")
+    fill("b", {".env": b"secret"})
+    assert there.pull().written == there.pull().written == there.push().created == []
+    assert session.workspace("c", include=".holdallignore").pull().written == [".holdallignore"]
+
+
+def test_secrets_stay_out_however_they_and_the_ignore_file_are_saved(here):
+    secrets = [
+        ".env~",
+        ".ENV",
+        "prod.env",
+        ".envrc",
+        ".env.local",
+        ".git/config",
+        "sub/.holdall/dev.json",
+        "données/x",
+    ]
+    fill("a", dict.fromkeys([*secrets, "environment.py"], b"1"))
+    rules = "# mine\n\ndonnées/\n!.git*\n!*.local\n"
+    fill("a", {".holdallignore": rules.encode("cp1252")})
+    with pytest.raises(LocalFileError, match="UTF-8"):
+        here.push()
+    fill("a", {".holdallignore": rules.encode("utf-16")})
+    assert here.push().created == [".holdallignore", "environment.py"]
+    fill("a", {".holdallignore": (rules + "!.env.local\n").encode()})
+    assert here.push().created == [".env.local"]
+
+
+def test_a_step_misses_no_deletion_after_an_early_publish_or_a_lost_state(session, here):
+    fill("a", {"cleaned": b"1"})
+    here.push()
+    with here.step("one"):
+        shutil.rmtree("a")
+        fill("a", {"kept": b"1"})
+    with here.step("two") as step:
+        fill("a", {"partial": b"1"})
+        step.publish()
+        Path("a/partial").rename("a/final")
+    assert sorted(record.ref.name for record in session.listing().attachments.values()) == ["final", "kept"]
+
+
+def test_a_step_clears_the_way_that_a_failed_one_left_blocked(here):
+    fill("a", {"out": b"1"})
+    here.push()
+    Path("a/out").unlink()
+    with here.step("retry") as step:
+        fill("a", {"out/r.txt": b"1"})
+    assert (step.pushed.deleted, step.pushed.created) == (["out"], ["out/r.txt"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells that a file is open for writing")
+def test_a_write_through_a_memory_map_is_not_missed(here):
+    fill("a", {"array": b"0"})
+    with Path("a/array").open("r+b") as file, mmap.mmap(file.fileno(), 1) as mapped:
+        mapped[:] = b"1"
+        here.push()
+        with here.step("runner") as step:
+            mapped[:] = b"2"
+    assert step.pushed.updated == ["array"]
+
+
+def test_watching_reports_a_limit_and_goes_on(client):
+    fill("a", {"large": bytes(11)})
+    with closing(client.create_session(limits={"file_bytes": 10}).workspace("a").watch()) as pushes:
+        assert "file_bytes" in next(pushes).skipped[0].reason
+        fill("a", {"large": b"small"})
+        assert next(pushes).created == ["large"]

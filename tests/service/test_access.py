@@ -35,6 +35,7 @@ CALLS = {
     "begin_uploads": Call("upload", lambda _: {"json": {"files": [{"name": "a", "size": 1}]}}),
     "complete_uploads": Call("upload", lambda world: {"json": {"upload_ids": [world.ids["upload_id"]]}}),
     "list_pending_uploads": Call("upload"),
+    "upload_small_files": Call("upload", lambda _: {"json": {"files": [{"name": "a", "content": "YQ=="}]}}),
     "get_upload": Call("upload"),
     "cancel_upload": Call("upload"),
     "copy_attachments": Call(

@@ -122,3 +122,12 @@ def test_a_message_keeps_the_version_it_cited_until_a_purge(session, tenant):
         (True, ""),
     ]
     assert "secret-name" not in "".join(backstage.items(session))
+
+
+def test_half_an_emoji_is_replaced(session):
+    sent = session.http.post(
+        f"{session.path}/messages",
+        content=rb'{"text": "hi \ud83d"}',
+        headers={"Content-Type": "application/json"},
+    )
+    assert ok(sent, 201)["text"] == "hi \ufffd"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from pydantic import TypeAdapter
 
 from tests.support import backstage
@@ -112,7 +113,8 @@ def test_every_kind_of_pixel_comes_out_as_it_looks(session):
     }
     send_files(session, files)
     images = [decoded(each) for each in sources(project(session, vision=True))]
-    assert [image.convert("L").getpixel((0, 0)) // 8 for image in images] == [31, 16, 31, 31, 31]
+    assert [image.convert("L").getpixel((0, 0)) // 8 for image in images] == [31, 16, 0, 31, 31]
+    assert images[2].getpixel((0, 0))[3] == 0
     assert not any(getattr(image, "is_animated", False) for image in images)
 
 
@@ -214,3 +216,37 @@ def test_neutral_blocks_are_typed(session):
 def test_a_cold_start_loads_neither_pillow_nor_pypdf():
     check = "import sys, holdall_service.handlers.api; sys.exit(bool({'PIL', 'pypdf'} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_a_whole_image_is_shown_whatever_surrounds_its_pixels(session):
+    notes = PngInfo()
+    notes.add_text("document", "x" * 2 * MIB, zip=True)
+    files = {
+        "notes.png": plain(9, 9, pnginfo=notes),
+        "exif.webp": plain(9, 9, kind="WEBP", exif=b"Exif\0\0nonsense"),
+        "motion.jpg": plain(9, 9, kind="JPEG", progressive=True) + b"\xff\xda" * 500,
+    }
+    send_files(session, files)
+    assert [decoded(each).size for each in sources(project(session, vision=True))] == [(9, 9)] * 3
+
+
+def test_a_jpeg_that_would_be_held_whole_in_memory_is_not_decoded(session):
+    small = plain(8, 8, kind="JPEG")
+    size_at, scan_at = small.index(b"\xff\xc0") + 5, small.index(b"\xff\xda")
+    huge = small[:size_at] + struct.pack(">HH", 16_016, 16_016) + small[size_at + 4 :]
+    one_component_first = huge[:scan_at] + b"\xff\xda\0\x08\1\1\0\0\x3f\0" + huge[scan_at + 14 :]
+    send_files(session, {"scans.jpg": one_component_first, "plain.jpg": huge})
+    assert (
+        text_of(project(session, vision=True, limits={"image_edge": 8000})[0]).count("too large to decode")
+        == 2
+    )
+    assert "too large to decode" in text_of(project(session, vision=True)[0]).splitlines()[1]
+
+
+def test_small_images_do_not_change_an_earlier_large_one(session):
+    send_files(session, {"large.png": static(900, 900)})
+    before = project(session, vision=True)
+    tiny = [session.add("tiny.png", PNG) for _ in range(20)]
+    for _ in range(3):
+        session.send("", tiny)
+    assert project(session, vision=True)[:1] == before

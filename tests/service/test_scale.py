@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import backstage
-from tests.support.tenants import socket_events, written
+from tests.support.tenants import ok, sha256, socket_events, written
 
 WRITERS, EACH = 32, 25
 
@@ -60,11 +60,39 @@ def test_the_thousandth_upload_costs_what_the_first_does(session, stack):
     assert first == {"GetItem": 2, "BatchGetItem": 6, "TransactWriteItems": 2, "GetObject": 1}
 
 
-def test_a_listing_of_fifty_thousand_files_comes_whole(session, stack):
-    with stack.paused("stream"):
-        for start in range(0, 50_000, 2000):
+def costs_of_the_common_calls(session, stack):
+    file_id, costs = session.add("a.txt", b"a %d" % session.info()["files"]), {}
+
+    def count(name, call):
+        with backstage.counted_calls(stack) as costs[name]:
+            return call()
+
+    data, last = b"b %d" % session.info()["files"], session.info()["last_sequence"]
+    count("meta", lambda: ok(session.get(file_id, inline=False)))
+    count("stream", lambda: session.read(file_id))
+    count("poll", lambda: session.poll(after=last - 1))
+    upload = count("begin", lambda: session.begin("b.txt", data, sha256=sha256(data)))
+    session.put_all(upload, data)
+    count("complete", lambda: session.complete(upload))
+    return costs
+
+
+def test_fifty_thousand_files_cost_the_common_calls_nothing_and_are_listed_whole(session, stack):
+    session.add_many([f"{n}.txt" for n in range(10)])
+    at_ten = costs_of_the_common_calls(session, stack)
+    with stack.paused("async"):
+        for start in range(12, 50_012, 2000):
             session.change(*(written(f"{n // 100}/{n}.txt", b"") for n in range(start, start + 2000)))
+    stack.wait_idle()
+    assert costs_of_the_common_calls(session, stack) == at_ten
+    assert at_ten == {
+        "meta": {"GetItem": 1, "BatchGetItem": 2},
+        "stream": {"GetItem": 1, "BatchGetItem": 2},
+        "poll": {"GetItem": 1, "Query": 1},
+        "begin": {"GetItem": 1, "BatchGetItem": 2, "TransactWriteItems": 1},
+        "complete": {"GetItem": 1, "BatchGetItem": 4, "GetObject": 1, "TransactWriteItems": 1},
+    }
     response = session.http.get(f"/api/uploads/{session.id}")
     assert [each.status_code for each in response.history] == [303]
-    assert len(response.json()["attachments"]) == 50_000
+    assert len(response.json()["attachments"]) == 50_014
     session.http.delete(session.path)

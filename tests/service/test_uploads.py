@@ -1,3 +1,4 @@
+import base64
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -153,7 +154,7 @@ def test_a_cancelled_upload_leaves_nothing(session, stack):
         ok(session.http.delete(f"{session.path}/uploads/{upload['upload_id']}"), 204)
     session.put_all(small, b"b")
     assert session.complete(small)[0]["error"]["code"] == "upload_cancelled"
-    backstage.sweep_in(stack, HOUR)
+    backstage.sweep_in(stack, 2 * HOUR)
     assert (counts(session), backstage.objects(session), backstage.unfinished_multiparts(session)) == (
         {},
         [],
@@ -286,3 +287,45 @@ def test_a_session_deleted_while_an_upload_is_read_is_not_found(session, stack):
             f"{session.path}/uploads/complete", json={"upload_ids": [upload["upload_id"]]}
         )
     assert refusal(response) == (404, "session_not_found")
+
+
+def send_small(session, files, **options):
+    listed = [
+        {"name": name, "content": base64.b64encode(data).decode(), **said} for name, data, said in files
+    ]
+    return session.http.post(f"{session.path}/attachments", json={"files": listed}, **options)
+
+
+def test_small_files_in_one_request_are_uploads_like_any_other(session):
+    session.add("known.txt", b"known")
+    files = [
+        ("../a.png", b"text", {"description": "d"}),
+        ("b", b"text", {}),
+        ("c", b"known", {}),
+        ("d.py", b"", {}),
+    ]
+    key = {"headers": {"Idempotency-Key": "once"}}
+    stored = ok(send_small(session, files, **key))["attachments"]
+    assert ok(send_small(session, files, **key))["attachments"] == stored
+    assert refusal(send_small(session, files[:1], **key)) == (409, "idempotency_mismatch")
+    assert [session.read(each["attachment_id"]) for each in stored] == [data for _, data, _ in files]
+    record = session.listing()["attachments"][stored[0]["attachment_id"]]
+    assert (record["ref"]["name"], record["kind"], record["extra"]["source"]) == (
+        "a.png",
+        "file",
+        "user_upload",
+    )
+    assert (counts(session), len(session.events())) == ({"files": 5, "bytes": 9}, 5)
+    for each in stored:
+        ok(session.purge(each["attachment_id"], headers=session.tenant.headers("upload")), 204)
+    assert (counts(session), backstage.objects(session, "bundles")) == ({"files": 1, "bytes": 5}, [])
+
+
+@pytest.mark.parametrize(
+    "limits", [{"file_bytes": 2}, {"session_bytes": 3}, {"session_files": 1}, {"message_file_bytes": 2}]
+)
+def test_small_files_past_a_limit_are_refused_together(tenant, limits):
+    session = tenant.session(limits=limits)
+    response = send_small(session, [("a", b"1", {}), ("b", b"123", {"purpose": "message"})])
+    assert (refusal(response), next(iter(limits)) in response.text) == ((400, "limit_exceeded"), True)
+    assert (counts(session), backstage.objects(session, "bundles")) == ({}, [])

@@ -172,7 +172,7 @@ def test_the_reader_takes_a_mangled_member_only_if_zlib_reads_it_as_declared(see
     size = max(0, len(data) + draw.draw(st.sampled_from([0, 0, 0, -1, 1])))
     change = Change(path="a", content=base64.b64encode(packed).decode(), encoding="deflate", size=size)
     try:
-        member = read_member(change)
+        member = read_member(change, "a")
     except Refusal:
         assert (bytes(packed), size) != (deflate(data), len(data))
     else:

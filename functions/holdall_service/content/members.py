@@ -2,14 +2,15 @@
 
 import binascii
 import zlib
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from isal import isal_zlib
 
 from holdall_service.content.examination import Examined, examine_small
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.limits import MEMBER_BYTES
-from holdall_service.protocol.workspaces import Change
+from holdall_service.protocol.limits import CHANGES_BYTES, MEMBER_BYTES
+from holdall_service.protocol.uploads import Packed
 
 _RAW = -zlib.MAX_WBITS
 
@@ -20,33 +21,37 @@ class Member(NamedTuple):
     """Raw deflate if that is smaller than the file, and else the file."""
 
 
-def read_member(change: Change) -> Member:
+def require_bounded(files: Iterable[Packed]) -> None:
+    if sum(each.size or 0 for each in files if each.content is not None) > CHANGES_BYTES:
+        raise Refusal(
+            Code.LIMIT_EXCEEDED, f"One request's content may inflate to {CHANGES_BYTES} bytes at most."
+        )
+
+
+def read_member(said: Packed, label: str) -> Member:
     """Never holds more than the declared size, and never more than the limit."""
     try:
-        sent = binascii.a2b_base64(change.content or "", strict_mode=True)
+        sent = binascii.a2b_base64(said.content or "", strict_mode=True)
     except ValueError:
-        raise Refusal(Code.BAD_REQUEST, f"The content of '{change.path}' is not base64.") from None
-    size = len(sent) if change.size is None else change.size
+        raise Refusal(Code.BAD_REQUEST, f"The content of '{label}' is not base64.") from None
+    size = len(sent) if said.size is None else said.size
     if size > MEMBER_BYTES:
         raise Refusal(
             Code.LIMIT_EXCEEDED,
-            f"'{change.path}' is {size} bytes, and `content` may be {MEMBER_BYTES} at most. "
-            'Upload it with `purpose: "workspace"`, and give its `upload_id`.',
+            f"'{label}' is {size} bytes, and `content` may be {MEMBER_BYTES} at most. Send it as an upload.",
         )
-    deflated = change.encoding == "deflate"
-    data = _inflate(sent, size, change.path) if deflated else sent
+    deflated = said.encoding == "deflate"
+    data = _inflate(sent, size, label) if deflated else sent
     examined = examine_small(data)
-    require_as_declared(change, size=examined.size, sha256=examined.sha256)
+    require_as_declared(said, label, size=examined.size, sha256=examined.sha256)
     packed = sent if deflated else isal_zlib.compress(data, 2, _RAW)
     return Member(examined, packed if len(packed) < size else data)
 
 
-def require_as_declared(change: Change, *, size: int, sha256: str) -> None:
-    if change.size not in (None, size) or change.sha256 not in (None, sha256):
-        differs = "SHA-256" if change.size in (None, size) else "size"
-        raise Refusal(
-            Code.CONTENT_MISMATCH, f"The bytes of '{change.path}' do not have the declared {differs}."
-        )
+def require_as_declared(said: Packed, label: str, *, size: int, sha256: str) -> None:
+    if said.size not in (None, size) or said.sha256 not in (None, sha256):
+        differs = "SHA-256" if said.size in (None, size) else "size"
+        raise Refusal(Code.CONTENT_MISMATCH, f"The bytes of '{label}' do not have the declared {differs}.")
 
 
 def _inflate(packed: bytes, size: int, path: str) -> bytes:

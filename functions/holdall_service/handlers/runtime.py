@@ -1,6 +1,7 @@
 """The service, built once for each Lambda instance."""
 
 import gc
+import os
 from functools import cache
 
 from holdall_service.operations.service import Service, connect
@@ -9,7 +10,7 @@ from holdall_service.settings import Settings
 
 @cache
 def service() -> Service:
-    built = connect(Settings())
+    built = connect(Settings.of(os.environ))
     # A large request makes many objects and few cycles. A full collection walks every loaded library.
     gc.freeze()
     gc.set_threshold(10_000)

@@ -36,7 +36,7 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
         for each in wanted
     ]
     for each in wanted:
-        settlement.check_size(each.file, session.limits)
+        settlement.check_size(each.file, each.file.size, session.limits)
     request = session.head.derive("request", *(each.file.model_dump_json() for each in wanted))
     by_id = {session.head.derive("upload", key, str(place)): each for place, each in enumerate(wanted)}
     admitted: dict[str, UploadItem] = {}

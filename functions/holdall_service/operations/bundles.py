@@ -1,8 +1,8 @@
 """Bundles: many small files end to end in one object. The log says where each one lies."""
 
 import secrets
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from holdall_service.aws.bucket import Changed, Missing
 from holdall_service.aws.concurrency import attempts
@@ -13,7 +13,7 @@ from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.stored import keys
-from holdall_service.stored.entries import Blob
+from holdall_service.stored.entries import Blob, hash_key
 from holdall_service.stored.work import BundleItem
 
 # The request that wrote a bundle has ended long before this.
@@ -26,6 +26,7 @@ class NewBundle:
     def __init__(self, session: Session, members: Collection[Member]) -> None:
         service, bundle_id = session.service, secrets.token_hex(16)
         self.blobs: dict[str, Blob] = {}
+        self.was_drafted = False
         offset = 0
         for examined, packed in members:
             self.blobs[examined.sha256] = Blob(
@@ -50,8 +51,29 @@ class NewBundle:
 
     def claim(self, draft: Draft, used: Collection[str]) -> None:
         """Keeps the members with these hashes. Another writer may have brought the rest first."""
+        self.was_drafted = True
         item = self.item.model_copy(update={"members": len(self.blobs), "due_at": None})
         release(draft, item, [blob for sha256, blob in self.blobs.items() if sha256 not in used])
+
+
+def of_new(session: Session, members: Iterable[Member], known: Container[str]) -> NewBundle | None:
+    """Stores the members whose hashes are not among the known index keys, each once."""
+    new = {each.examined.sha256: each for each in members if hash_key(each.examined.sha256) not in known}
+    return NewBundle(session, new.values()) if new and session.head.state == "open" else None
+
+
+@contextmanager
+def removed_unless_claimed(service: Service, bundle: NewBundle | None) -> Iterator[None]:
+    """Around the commit. If that went in unheard, the item has changed and the bundle stays."""
+    is_wanted = False
+    try:
+        yield
+        is_wanted = bundle is not None and bundle.was_drafted
+    finally:
+        # The sweeper makes up for a failure here.
+        with suppress(Exception):
+            if bundle and not is_wanted:
+                tidy(service, bundle.item)
 
 
 def release(draft: Draft, bundle: BundleItem, freed: Iterable[Blob]) -> None:

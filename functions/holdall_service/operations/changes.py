@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from holdall_service.aws.concurrency import in_parallel
-from holdall_service.content.members import Member, read_member
+from holdall_service.content.members import Member, read_member, require_bounded
 from holdall_service.operations import bundles, settlement
 from holdall_service.operations.bundles import NewBundle
 from holdall_service.operations.draft import Draft
@@ -17,7 +17,6 @@ from holdall_service.operations.session import Session
 from holdall_service.operations.sessions import idempotency_mismatch
 from holdall_service.operations.versioning import Versioning
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.limits import CHANGES_BYTES
 from holdall_service.protocol.paths import folders_of, unwritable_because
 from holdall_service.protocol.workspaces import Changed, ChangeResult, Changes
 from holdall_service.stored import keys
@@ -31,7 +30,9 @@ _FEW_CHANGES, _COSTLY_CHANGES = 16, 100
 
 def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
     _check(request)
-    members = {each.path: read_member(each) for each in request.changes if each.content is not None}
+    members = {
+        each.path: read_member(each, each.path) for each in request.changes if each.content is not None
+    }
     head, service = session.head, session.service
     digest = head.derive(
         "changes",
@@ -66,16 +67,10 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
             draft.put(Receipt(key=receipt_key, request=digest, after=after, through=draft.head.sequence))
         return _results(ids, versioning.latest, draft.entries, draft), versioning
 
-    try:
+    with bundles.removed_unless_claimed(service, bundle):
         changed, versioning = session.commit(plan, costly=len(ids) > _COSTLY_CHANGES)
-    except Refusal:
-        if bundle:
-            bundles.tidy(service, bundle.item)
-        raise
     # The sweeper makes up for a failure here.
     with suppress(Exception):
-        if bundle and versioning is None:
-            bundles.tidy(service, bundle.item)
         settlement.discard_unwanted(service, versioning.uploads.values() if versioning else [])
     return changed
 
@@ -89,10 +84,7 @@ def _check(request: Changes) -> None:
             raise Refusal(
                 Code.INVALID_PATH, f"'{path}' is named {times} times. Change a path once in a request."
             )
-    if sum(change.size or 0 for change in request.changes if change.content is not None) > CHANGES_BYTES:
-        raise Refusal(
-            Code.LIMIT_EXCEEDED, f"One request's content may inflate to {CHANGES_BYTES} bytes at most."
-        )
+    require_bounded(request.changes)
     if sum(change.upload_id is not None for change in request.changes) > _UPLOADS_PER_REQUEST:
         raise Refusal(Code.LIMIT_EXCEEDED, f"One request may name {_UPLOADS_PER_REQUEST} uploads at most.")
 
@@ -101,9 +93,8 @@ def _prepare(
     session: Session, members: dict[str, Member], ids: dict[str, str], receipt_key: keys.Key
 ) -> tuple[NewBundle | None, Receipt | None]:
     """Stores the bytes that the session lacks, and meanwhile reads what the commit will need."""
-    by_hash = {hash_key(member.examined.sha256): member for member in members.values()}
-    known = session.index.find([*by_hash, *map(id_key, ids.values())])
-    new = [member for key, member in by_hash.items() if key not in known]
+    hashes = (hash_key(member.examined.sha256) for member in members.values())
+    known = session.index.find([*hashes, *map(id_key, ids.values())])
 
     def read_ahead() -> None:
         versions = {
@@ -113,7 +104,7 @@ def _prepare(
         session.index.prefetch([*folders, *(version_key(each, last + 1) for each, last in versions.items())])
 
     steps: list[Callable[[], Any]] = [
-        lambda: NewBundle(session, new) if new and session.head.state == "open" else None,
+        lambda: bundles.of_new(session, members.values(), known),
         lambda: session.service.tables.get(Receipt, receipt_key),
         *([read_ahead] if len(ids) <= _FEW_CHANGES else []),
     ]
@@ -139,4 +130,7 @@ def _results(
             path=path, attachment_id=attachment_id, version=version, change_type=new and new.change
         )
 
-    return Changed(changes=[result(*each) for each in ids.items()], cursor=draft.head.sequence)
+    return Changed(
+        changes=[result(*each) for each in ids.items()],
+        cursor=max([draft.head.sequence, *(each.sequence for each in entries[-1:])]),
+    )

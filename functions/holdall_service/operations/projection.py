@@ -27,6 +27,7 @@ from holdall_service.stored.messages import MessageItem
 _SMALLEST_IMAGE_BYTES = 60_000
 # The JSON around a turn or an attachment, with its reason and, for blocks, its fields.
 _WRAPPING_BYTES = 600
+_IMAGES_AT_ONCE = 32
 _NO_ROOM = "the request has no room for it beside the newer ones"
 
 
@@ -117,18 +118,16 @@ def _inline_images(
     waiting = (each for each in images if each.attached.reason == _NO_ROOM)
     most = min(limits.images, max(room, 0) // min(limits.image_bytes, _SMALLEST_IMAGE_BYTES))
     most_bytes = limits.image_bytes
-    # This bounds what is in memory before the total is known.
-    while min(most, len(images)) * most_bytes > 8 * room > 0:
-        most_bytes //= 2
     shown: list[_Candidate] = []
-    while more := list(itertools.islice(waiting, most - len(shown))):
+    # A few at a time, so that memory holds little more than the request will.
+    while more := list(itertools.islice(waiting, min(_IMAGES_AT_ONCE, most - len(shown)))):
         _prepare(preparer, more, limits.image_edge, most_bytes)
         shown += [each for each in more if each.attached.inline]
-    while shown and sum(_size(each) for each in shown) > room:
-        most_bytes //= 2
-        _prepare(
-            preparer, [each for each in shown if _size(each) > most_bytes], limits.image_edge, most_bytes
-        )
+        while sum(map(_size, shown)) > room:
+            most_bytes //= 2
+            _prepare(
+                preparer, [each for each in shown if _size(each) > most_bytes], limits.image_edge, most_bytes
+            )
 
 
 def _size(candidate: _Candidate) -> int:

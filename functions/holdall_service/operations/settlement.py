@@ -12,7 +12,7 @@ from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import MESSAGE_IMAGE_TYPES, MIB, Limits
-from holdall_service.protocol.uploads import NewFile
+from holdall_service.protocol.uploads import Described, NewFile
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Blob, FileEntry, hash_key
 from holdall_service.stored.work import UploadItem
@@ -34,7 +34,7 @@ def load(session: Session, upload_ids: Iterable[str]) -> dict[str, UploadItem]:
     }
 
 
-def check_size(file: NewFile, limits: Limits, *, mime_type: str | None = None) -> None:
+def check_size(file: Described, size: int, limits: Limits, *, mime_type: str | None = None) -> None:
     """Until the bytes give the type, a file counts as an image if its name or declared type says so."""
     applying = ["file_bytes"]
     if file.purpose == "message":
@@ -44,7 +44,7 @@ def check_size(file: NewFile, limits: Limits, *, mime_type: str | None = None) -
         is_image = mime_type in MESSAGE_IMAGE_TYPES if mime_type else said_to_be_image
         applying.append("message_image_bytes" if is_image else "message_file_bytes")
     for name in applying:
-        check_limit(file.name, file.size, limits, name)
+        check_limit(file.name, size, limits, name)
 
 
 def check_limit(file_name: str, size: int, limits: Limits, limit_name: str) -> None:
@@ -140,7 +140,7 @@ def _conclude(draft: Draft, upload: UploadItem, outcome: Blob | Refusal, blobs: 
             upload.state, upload.staged, upload.due_at = "staged", outcome, draft.now + _STAGED_SECONDS
             draft.put(upload)
             return
-        _add_file(draft, upload, file, outcome, blobs)
+        upload.holds_object = add_file(draft, upload.upload_id, file, outcome, blobs)
         upload.state = "ready"
     except Refusal as refusal:
         upload.state, upload.error = "failed", refusal.problem
@@ -165,19 +165,19 @@ def _require_as_declared(file: NewFile, blob: Blob) -> None:
         )
 
 
-def _add_file(draft: Draft, upload: UploadItem, file: NewFile, blob: Blob, blobs: dict[str, Blob]) -> None:
+def add_file(draft: Draft, attachment_id: str, file: Described, blob: Blob, blobs: dict[str, Blob]) -> bool:
+    """`blobs` has what the session holds, by index key. Returns whether these bytes are new to it."""
     mime_type = media_type(blob.sniffed, file.name, file.mime_type)
-    check_size(file, draft.limits, mime_type=mime_type)
-    if hash_key(blob.sha256) not in blobs:
+    check_size(file, blob.size, draft.limits, mime_type=mime_type)
+    if is_new := hash_key(blob.sha256) not in blobs:
         blobs[hash_key(blob.sha256)] = blob
-        upload.holds_object = True
         draft.head.stored_bytes += blob.size
     draft.head.files += 1
     draft.head.versions += 1
     draft.append(
         FileEntry(
             change="created",
-            attachment_id=upload.upload_id,
+            attachment_id=attachment_id,
             name=file.name,
             mime_type=mime_type,
             blob=blobs[hash_key(blob.sha256)],
@@ -185,3 +185,4 @@ def _add_file(draft: Draft, upload: UploadItem, file: NewFile, blob: Blob, blobs
             extra=file.extra,
         )
     )
+    return is_new

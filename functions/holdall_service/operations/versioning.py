@@ -95,7 +95,7 @@ class Versioning:
             offered = self._bundle.blobs.get(sha256) if self._bundle else None
         elif offered := self._staged.get(change.upload_id):
             sha256 = offered.sha256
-            require_as_declared(change, size=offered.size, sha256=sha256)
+            require_as_declared(change, change.path, size=offered.size, sha256=sha256)
         else:
             raise Refusal(
                 Code.UPLOAD_NOT_FOUND,

@@ -1,32 +1,38 @@
 """Proving that an image is whole, and making it upright and small enough. Only this loads Pillow."""
 
 import io
+import re
+from contextlib import suppress
 
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from holdall_service.prompts.parts import Inline, Unusable
 
-# Decoding takes up to 8 bytes a pixel, and twice that for WebP. A plain JPEG is decoded at a fraction.
-_MOST_PIXELS = {"WEBP": 32_000_000, "plain JPEG": 256_000_000}
-_MOST_PIXELS_OTHERWISE = 64_000_000
+# Decoding takes up to 8 bytes a pixel, and twice that for WebP.
+_MOST_PIXELS, _MOST_WEBP_PIXELS = 64_000_000, 32_000_000
 # Each scan of a progressive JPEG walks the whole image. Encoders write about ten.
 _MOST_SCANS = 100
 _JPEG_QUALITY = 85
 _SHRINK = 0.75
+_PLAIN_INFO_CHARACTERS = 100_000
+# Those with a length. Stuffed bytes, fill and restarts have none.
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
 # The caps above are checked before any decoding.
 Image.MAX_IMAGE_PIXELS = None
+# Editors put whole documents in there. Pillow still caps all of a file's text at 64 MB.
+PngImagePlugin.MAX_TEXT_CHUNK = 32_000_000
 
 
 def prepare(data: bytes, *, edge: int, most_bytes: int) -> Inline:
     """`most_bytes` counts base64. The same input gives the same bytes."""
     try:
         with _open(data) as image:
-            _require_bounded(image, data)
+            _require_bounded(image, data, edge)
+            image.load()
             if _is_fit_as_it_is(image, data, edge=edge) and Inline("", data).encoded_size <= most_bytes:
-                image.load()
                 return Inline("image/png", data)
-            is_lossless = image.format in ("PNG", "GIF")
+            is_lossless = image.format in ("PNG", "GIF") or image.has_transparency_data
             small = _upright(image, edge)
     except Unusable:
         raise
@@ -46,19 +52,45 @@ def _open(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "WEBP", "GIF"])
 
 
-def _require_bounded(image: Image.Image, data: bytes) -> None:
-    is_jpeg = image.format in ("JPEG", "MPO")
-    kind = "plain JPEG" if is_jpeg and not image.info.get("progressive") else image.format or ""
-    if image.width * image.height > _MOST_PIXELS.get(kind, _MOST_PIXELS_OTHERWISE):
-        raise Unusable(f"at {image.width}x{image.height} pixels it is too large to decode")
-    if is_jpeg and image.info.get("progressive") and data.count(b"\xff\xda") > _MOST_SCANS:
-        raise Unusable("it would take too long to decode")
+def _require_bounded(image: Image.Image, data: bytes, edge: int) -> None:
+    size = image.size
+    if image.format in ("JPEG", "MPO"):
+        if len(scans := _scans_in(data)) > _MOST_SCANS:
+            raise Unusable("it would take too long to decode")
+        scale = min(1, edge / max(size))
+        image.draft(None, (max(1, int(size[0] * scale)), max(1, int(size[1] * scale))))
+        # It is decoded at down to an eighth of its size, but only one scan spares holding all of it.
+        if scans == [len(image.getbands())] and not image.info.get("progressive"):
+            size = image.size
+    if size[0] * size[1] > (_MOST_WEBP_PIXELS if image.format == "WEBP" else _MOST_PIXELS):
+        raise Unusable(f"at {size[0]}x{size[1]} pixels it is too large to decode")
+
+
+def _scans_in(jpeg: bytes) -> list[int]:
+    """How many components each scan has. What follows the image, such as a motion photo's video, is left."""
+    scans: list[int] = []
+    at = 2
+    while (
+        (marker := _JPEG_MARKER.search(jpeg, at)) and marker[0] != b"\xff\xd9" and len(scans) <= _MOST_SCANS
+    ):
+        if marker[0] == b"\xff\xda":
+            scans.append(jpeg[marker.end() + 2])
+        at = marker.end() + int.from_bytes(jpeg[marker.end() : marker.end() + 2])
+    return scans
+
+
+def _orientation(image: Image.Image) -> object:
+    """Damaged metadata says nothing about the pixels."""
+    with suppress(Exception):
+        return image.getexif().get(ExifTags.Base.Orientation)
+    return None
 
 
 def _is_fit_as_it_is(image: Image.Image, data: bytes, *, edge: int) -> bool:
     """Only a PNG has checksums to prove that another decoder will take it too."""
     is_plain = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA") and not getattr(image, "is_animated", False)
-    if image.format != "PNG" or not is_plain or max(image.size) > edge or image.getexif():
+    has_metadata = "exif" in image.info or len(str(image.info)) > _PLAIN_INFO_CHARACTERS
+    if image.format != "PNG" or not is_plain or max(image.size) > edge or has_metadata or _orientation(image):
         return False
     with _open(data) as again:
         again.verify()
@@ -67,10 +99,7 @@ def _is_fit_as_it_is(image: Image.Image, data: bytes, *, edge: int) -> bool:
 
 def _upright(image: Image.Image, edge: int) -> Image.Image:
     """The first frame, with no metadata."""
-    scale = min(1, edge / max(image.size))
-    image.draft(None, (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
-    image.load()
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    orientation = _orientation(image)
     if image.mode.startswith("I"):
         image = image.point(lambda level: level / 256).convert("L")
     mode = "RGBA" if image.has_transparency_data else "L" if image.mode in ("1", "L") else "RGB"

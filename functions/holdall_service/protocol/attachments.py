@@ -15,6 +15,10 @@ class Attachment(BaseModel):
     sha256: str
 
 
+class Attachments(BaseModel):
+    attachments: list[Attachment] = Field(description="In the request's order.")
+
+
 class Ref(Attachment):
     local_path: str
     version: int

@@ -2,14 +2,19 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from holdall_service.protocol.attachments import Kind
+from holdall_service.protocol.names import whole_characters
 
 # Front ends send null for "nothing".
-_Text = Annotated[str, BeforeValidator(lambda given: "" if given is None else given)]
+_Text = Annotated[
+    str, BeforeValidator(lambda given: "" if given is None else given), AfterValidator(whole_characters)
+]
 _Ids = Annotated[
-    list[str], Field(max_length=10_000), BeforeValidator(lambda given: [] if given is None else given)
+    list[Annotated[str, Field(max_length=256)]],
+    Field(max_length=10_000),
+    BeforeValidator(lambda given: [] if given is None else given),
 ]
 
 
@@ -26,7 +31,7 @@ class NewMessage(BaseModel):
 class Execute(BaseModel):
     session_id: str
     task_prompt: _Text = ""
-    attachments: _Ids = []
+    attachments: _Ids = Field([])
     yaml_file: str | None = Field(None, max_length=1024, description="Becomes the message's `workflow`.")
 
 
@@ -39,7 +44,7 @@ class Started(BaseModel):
 
 class HumanInput(BaseModel):
     input: _Text = ""
-    attachments: _Ids = []
+    attachments: _Ids = Field([])
     idempotency_key: str | None = Field(None, max_length=255)
 
 

@@ -27,6 +27,11 @@ def printable(text: str) -> str:
     return _NOT_TEXT.sub("_", text)
 
 
+def whole_characters(text: str) -> str:
+    """JavaScript can cut an emoji in half, and a name on disk need not be UTF-8. JSON and tables need it."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
 def safe_name(typed: str) -> str:
     """The name as typed, less any folders and control characters. Never empty, `.` or `..`."""
     name = printable(re.split(r"[/\\]", typed.rstrip("/\\"))[-1])

@@ -1,9 +1,9 @@
 """Uploads that go straight to the bucket."""
 
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Problem
@@ -34,21 +34,51 @@ Extra = Annotated[dict[str, Any], AfterValidator(_small_json)]
 UploadState = Literal["pending", "verifying", "staged", "ready", "failed"]
 
 
-class NewFile(BaseModel):
+class Described(BaseModel):
     """What a client says of a file. The service believes none of it until it has read the bytes."""
 
     model_config = ConfigDict(extra="forbid")
 
     name: str = Field(max_length=4096)
-    size: int = Field(ge=0)
     mime_type: str | None = Field(None, max_length=255)
-    sha256: Sha256 | None = Field(None, description="If the session has these bytes, none are sent.")
     description: Description | None = None
     extra: Extra | None = None
+    purpose: str | None = None
+
+
+class NewFile(Described):
+    size: int = Field(ge=0)
+    sha256: Sha256 | None = Field(None, description="If the session has these bytes, none are sent.")
     purpose: Literal["message", "workspace"] | None = Field(
         None,
         description="`message`: hold it to the message limits. `workspace`: stage it for a workspace change.",
     )
+
+
+class Packed(BaseModel):
+    """A file's bytes inside a request."""
+
+    content: str | None = Field(None, repr=False, description="Base64, for a file of up to 1 MiB.")
+    encoding: Literal["identity", "deflate"] = Field(
+        "identity", description="`deflate` is raw, and needs `size`."
+    )
+    size: int | None = Field(None, ge=0, description="Checked against the bytes.")
+    sha256: Sha256 | None = Field(None, description="Checked against the bytes.")
+
+    @model_validator(mode="after")
+    def _deflated_has_a_size(self) -> Self:
+        if self.encoding == "deflate" and self.size is None:
+            raise ValueError("deflated content needs its size")
+        return self
+
+
+class SmallFile(Described, Packed):
+    content: str = Field(repr=False, description="Base64, for a file of up to 1 MiB.")
+    purpose: Literal["message"] | None = Field(None, description="Hold it to the message limits.")
+
+
+class SmallFiles(BaseModel):
+    files: list[SmallFile] = Field(min_length=1, max_length=UPLOADS_PER_REQUEST)
 
 
 class BeginUploads(BaseModel):

@@ -1,6 +1,6 @@
 """Changing a workspace by path, and fetching all of it."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
@@ -8,25 +8,21 @@ from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
 from holdall_service.protocol.limits import CHANGES_PER_REQUEST, LINKS_PER_REQUEST, Limits
 from holdall_service.protocol.sessions import SessionState
-from holdall_service.protocol.uploads import Description, Sha256
+from holdall_service.protocol.uploads import Description, Packed, Sha256
 
 NodeId = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 
 
-class Change(BaseModel):
+class Change(Packed):
     """Give exactly one of `content`, `upload_id` and `delete`."""
 
     model_config = ConfigDict(extra="forbid")
 
     path: str = Field(max_length=4096, description="Relative, with `/` between folders.")
-    content: str | None = Field(None, repr=False, description="Base64, for a file of up to 1 MiB.")
-    encoding: Literal["identity", "deflate"] = Field(
-        "identity", description="`deflate` is raw, and needs `size`."
+    upload_id: str | None = Field(
+        None, max_length=256, description='A `staged` upload, begun with `purpose: "workspace"`.'
     )
-    upload_id: str | None = Field(None, description='A `staged` upload, begun with `purpose: "workspace"`.')
     delete: bool = False
-    size: int | None = Field(None, ge=0, description="Checked against the bytes.")
-    sha256: Sha256 | None = Field(None, description="Checked against the bytes.")
     executable: bool = False
     name: str | None = Field(None, max_length=4096, description="Absent: as before, or the path's last part.")
     kind: Kind | None = Field(None, description="Absent: as before, or by the file's type.")
@@ -39,8 +35,6 @@ class Change(BaseModel):
     def _one_action(self) -> Self:
         if (self.content is not None) + (self.upload_id is not None) + self.delete != 1:
             raise ValueError("give exactly one of content, upload_id and delete")
-        if self.encoding == "deflate" and self.size is None:
-            raise ValueError("deflated content needs its size")
         if self.if_sha256 is not None and not self.delete:
             raise ValueError("if_sha256 goes with delete")
         return self

@@ -4,7 +4,9 @@ import errno
 import hashlib
 import io
 import os
+import signal
 import stat
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +14,9 @@ from typing import NamedTuple
 from holdall._workspace.reports import Skipped
 from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
 from holdall_service.protocol.paths import STATE_FOLDER, unwritable_because
+
+if sys.platform == "linux":
+    import fcntl
 
 _READ_FLAGS = os.O_RDONLY | sum(getattr(os, each, 0) for each in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 _ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
@@ -84,7 +89,9 @@ def scan(root: Path, rules: Rules, clock: int) -> Scan:
             continue
         if not folder:
             entries.pop(STATE_FOLDER, None)
-        elif not _ENVIRONMENT_MARKERS.isdisjoint(entries) and not rules.asks_for(folder[:-1], is_folder=True):
+        elif not _ENVIRONMENT_MARKERS.isdisjoint(entries) and not rules.asks_for(
+            folder[:-1], is_folder=True, despite=VIRTUAL_ENVIRONMENT
+        ):
             found.skipped.append(Skipped(folder[:-1], VIRTUAL_ENVIRONMENT))
             continue
         for name, entry in entries.items():
@@ -113,7 +120,25 @@ def open_regular(path: str | Path) -> tuple[io.FileIO, Stamp]:
     if not stat.S_ISREG(status.st_mode):
         os.close(descriptor)
         raise OSError(errno.EINVAL, "not a regular file")
-    return io.FileIO(descriptor), Stamp.of(status)
+    stamp = Stamp.of(status)
+    return io.FileIO(descriptor), stamp._replace(changed=sys.maxsize) if _has_a_writer(descriptor) else stamp
+
+
+def _has_a_writer(descriptor: int) -> bool:
+    """A write through a memory map can leave a file's times alone, so such a file's stamp never settles.
+
+    Linux refuses a read lease on a file that is open or mapped for writing.
+    """
+    if sys.platform != "linux":
+        return False
+    try:
+        # Were a writer to come in this instant, the default signal would end the process.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
 
 
 def sha256_of(file: io.FileIO) -> str:

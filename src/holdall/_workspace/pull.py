@@ -11,7 +11,7 @@ from holdall._errors import local_file
 from holdall._workspace import disk
 from holdall._workspace.disk import Stamp
 from holdall._workspace.reports import Pulled, Skipped
-from holdall._workspace.rules import Rules
+from holdall._workspace.rules import IGNORE_FILE, Rules, lets_secrets_through
 from holdall._workspace.state import Known, State
 from holdall_service.protocol.names import NOT_ON_WINDOWS
 from holdall_service.protocol.paths import STATE_FOLDER, folders_of, in_uploads_folder, unsafe_because
@@ -24,7 +24,7 @@ _RECORDS_PER_WRITE = 1000
 
 
 class Pull:
-    """Every method blocks."""
+    """Every method blocks. `rules` are the caller's own, never those of a file that a pull could bring."""
 
     def __init__(self, root: Path, state: State, rules: Rules, *, force: bool) -> None:
         self.report = Pulled()
@@ -46,7 +46,8 @@ class Pull:
         for path in sorted(self._state.files.keys() - {file.path for file in files}):
             with local_file("remove", self._root / path):
                 found = None if unsafe_because(path) or self._blocker(path) else self._look(path)
-                if found and stat.S_ISREG(found.mode):
+                # One with no hash was sent and perhaps never arrived, so this may be its only copy.
+                if found and stat.S_ISREG(found.mode) and self._state.files[path].sha256:
                     if self._force or self._state.files[path].is_same(*self._content(path, found)):
                         self._remove(path)
                     else:
@@ -69,6 +70,9 @@ class Pull:
 
     def place(self, file: WorkspaceFile, source: bytes | Path) -> None:
         """The file appears whole or not at all."""
+        if self._would_expose_secrets(file, source):
+            self._skip(file.path, "it would make this folder publish .env or .git: include it to allow that")
+            return
         target = f"{self._root}/{file.path}"
         mode = 0o444 if in_uploads_folder(file.path) else 0o777 if file.executable else 0o666
         with local_file("write", target):
@@ -88,6 +92,11 @@ class Pull:
         learned, self._learned = self._learned, {}
         self._state.update(learned)
 
+    def _would_expose_secrets(self, file: WorkspaceFile, source: bytes | Path) -> bool:
+        if file.path.lower() != IGNORE_FILE or self._rules.asks_for(file.path, is_folder=False, despite=""):
+            return False
+        return lets_secrets_through(source if isinstance(source, bytes) else source.read_bytes())
+
     def _unwelcome(self, path: str) -> str | None:
         if reason := unsafe_because(path):
             return reason
@@ -105,7 +114,7 @@ class Pull:
         """Marks the path as replaceable, or says why it is not. Neither if it is already right."""
         path, known = file.path, self._state.files.get(file.path)
         if blocker := self._blocker(path):
-            if not self._force:
+            if not (self._force and (self._root / blocker).is_symlink()):
                 return f"{blocker} is not a folder here"
             (self._root / blocker).unlink()
         found = self._look(path)

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from holdall._errors import FileChanged, HoldallError, LimitExceeded, LocalFileError
+from holdall._errors import Conflict, FileChanged, HoldallError, InvalidRequest, LimitExceeded, LocalFileError
 from holdall._http import Api
+from holdall._packing import REQUEST_BYTES, content_fields
 from holdall._progress import Meter, OnProgress
 from holdall._sources import File
 from holdall._tasks import together
@@ -18,11 +19,9 @@ from holdall._workspace.disk import Scan, Stamp
 from holdall._workspace.reports import Pushed, Skipped
 from holdall._workspace.state import Known, State
 from holdall_service.protocol.attachments import Attachment
-from holdall_service.protocol.limits import CHANGES_BYTES, CHANGES_PER_REQUEST, MEMBER_BYTES, MIB, Limits
+from holdall_service.protocol.limits import CHANGES_BYTES, CHANGES_PER_REQUEST, MEMBER_BYTES, Limits
 from holdall_service.protocol.paths import folders_of, in_uploads_folder, unwritable_because
 
-# With one more file of the largest size, a request stays under Lambda's 6 MB.
-_REQUEST_BYTES = 4 * MIB
 _CHANGE_OVERHEAD_BYTES = 200
 _REQUESTS_IN_FLIGHT = 3
 _LARGE_FILES_PER_REQUEST = 16
@@ -48,25 +47,25 @@ class Push:
         """Writes go first and deletions after, so a push that meets a limit deletes nothing."""
         self._report = Pushed(skipped=list(self.scan.skipped))
         written, gone = self._differences(only)
-        sizes = {path: self.scan.files[path].size for path in written}
-        too_large = [path for path in written if sizes[path] > self.limits.file_bytes]
-        self._meter = Meter(sum(sizes.values()), progress)
         # A file that takes a folder's place, or lies where a file was, has to follow that deletion.
         emptied = {folder for path in gone for folder in folders_of(path)}
         late = {
             path for path in written if gone and (path in emptied or not gone.isdisjoint(folders_of(path)))
         }
+        in_the_way = {path for path in gone if not late.isdisjoint(folders_of(path))}
+        in_the_way |= gone.intersection(folder for path in late for folder in folders_of(path))
+        sizes = {path: self.scan.files[path].size for path in written}
+        too_large = [path for path in written if sizes[path] > self.limits.file_bytes]
+        self._meter = Meter(sum(sizes.values()), progress)
         await self._write(sorted(set(written) - late - set(too_large)))
         if too_large:
             raise LimitExceeded(
                 f"{too_large[0]} is {sizes[too_large[0]]} bytes, and the limit is {self.limits.file_bytes} "
                 f"(file_bytes). {len(too_large)} such file(s) were not pushed, and nothing was deleted."
             )
-        in_the_way = {path for path in gone if not late.isdisjoint(folders_of(path))}
-        in_the_way |= gone.intersection(folder for path in late for folder in folders_of(path))
         await self._delete(sorted(in_the_way))
         await self._write(sorted(late))
-        await self._delete(sorted(gone - in_the_way))
+        await self._delete(sorted(path for path in gone - in_the_way if only is None or path in only))
         for paths in (self._report.created, self._report.updated, self._report.deleted, self._report.skipped):
             paths.sort()
         return self._report
@@ -84,9 +83,7 @@ class Push:
         gone = {
             path
             for path in known.keys() - self.scan.files.keys()
-            if (only is None or path in only)
-            and not in_uploads_folder(path)
-            and unseen.isdisjoint([path, *folders_of(path)])
+            if not in_uploads_folder(path) and unseen.isdisjoint([path, *folders_of(path)])
         }
         return written, gone
 
@@ -127,12 +124,12 @@ class Push:
             change = {
                 "path": path,
                 "executable": known.executable,
-                **sending.content_fields(data, known.sha256),
+                **content_fields(data, known.sha256),
             }
             batch.append(_Outgoing(change, known))
             sent += len(change["content"]) + 3 * len(path.encode()) + _CHANGE_OVERHEAD_BYTES
             inflated += len(data)
-            if sent > _REQUEST_BYTES or inflated > CHANGES_BYTES // 2 or len(batch) == CHANGES_PER_REQUEST:
+            if sent > REQUEST_BYTES or inflated > CHANGES_BYTES // 2 or len(batch) == CHANGES_PER_REQUEST:
                 yield batch
                 batch, sent, inflated = [], 0, 0
         self.state.update(same)
@@ -206,6 +203,7 @@ class Push:
         if not batch:
             return
         changes = [each.change for each in batch]
+        before = {each["path"]: self.state.files.get(each["path"]) for each in changes}
         # A deletion keeps the hash of a write that may have arrived, in case it has to be sent again.
         self.state.about_to_send(
             {
@@ -213,7 +211,11 @@ class Push:
                 for each in changes
             }
         )
-        results = await sending.send(self.api, self.route, self.node_id, changes)
+        try:
+            results = await sending.send(self.api, self.route, self.node_id, changes)
+        except (Conflict, InvalidRequest):
+            self.state.update(before)
+            raise
         self.state.update({each.change["path"]: each.known for each in batch})
         self._meter.add(sum(change.get("size", 0) for change in changes))
         for result in results:

@@ -1,10 +1,12 @@
 """Publishing one file or some bytes at a path, with what is to be said of it."""
 
+import asyncio
 import hashlib
 from contextlib import ExitStack
 
 from holdall._errors import InvalidRequest
 from holdall._http import Api, checked
+from holdall._packing import content_fields
 from holdall._sources import File, Source, content_of
 from holdall._uploads import Uploader
 from holdall._workspace import sending
@@ -27,7 +29,7 @@ async def register(
             [upload] = await uploader.upload([File(content, name=path, purpose="workspace")], None)  # type: ignore[arg-type]
             fields = {"upload_id": upload.attachment_id, "sha256": upload.sha256}
         else:
-            data = b"".join([piece async for piece in content.pieces(0, content.size)])
-            fields = sending.content_fields(data, hashlib.sha256(data).hexdigest())
+            data = await asyncio.to_thread(content.whole)
+            fields = content_fields(data, hashlib.sha256(data).hexdigest())
     [result] = await sending.send(api, route, node_id, [said | fields])
     return result

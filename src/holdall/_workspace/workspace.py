@@ -9,12 +9,12 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from holdall._errors import (
     CorruptDownload,
-    HoldallError,
     InvalidRequest,
+    LimitExceeded,
     LocalFileError,
     NotFound,
     Unavailable,
@@ -31,9 +31,10 @@ from holdall._workspace.fetching import Fetcher
 from holdall._workspace.pull import Pull
 from holdall._workspace.push import Push
 from holdall._workspace.registering import register
-from holdall._workspace.reports import Pulled, Pushed
-from holdall._workspace.rules import Rules
+from holdall._workspace.reports import Pulled, Pushed, Skipped
+from holdall._workspace.rules import Rules, lines_in
 from holdall._workspace.state import Known, State, exclusive
+from holdall._workspace.step import AsyncStep
 from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.workspaces import ChangeResult, Changes, Snapshot, WorkspaceFile, WorkspaceInfo
 
@@ -75,7 +76,7 @@ class AsyncWorkspace:
 
         When it returns, every event can be read. If it is interrupted, running it again repeats no event.
         """
-        return await self._push(node_id, since=None, progress=progress)
+        return (await self._push(node_id, step=None, progress=progress))[0]
 
     async def pull(self, *, force: bool = False, progress: OnProgress | None = None) -> Pulled:
         """Makes the folder hold the session's files, and its uploads read-only under `attachments/`.
@@ -95,19 +96,22 @@ class AsyncWorkspace:
                 changed_at = started
             elif files == seen or started - changed_at >= _LONGEST_DELAY_SECONDS:
                 try:
-                    pushed = await self.push(node_id)
+                    pushed, scan = await self._push(node_id, step=None, progress=None)
+                except LimitExceeded as error:
+                    published, changed_at = files, time.monotonic()
+                    yield Pushed(skipped=[Skipped(".", error.detail)])
                 except Unavailable as error:
                     if not self._api.has_answered:
                         raise
                     logger.warning("Could not push, and will try again: %s", error)
                 else:
-                    is_first, published, changed_at = published is None, files, time.monotonic()
+                    is_first, published, changed_at = published is None, scan.files, time.monotonic()
                     if is_first or pushed.created or pushed.updated or pushed.deleted:
                         yield pushed
             seen = files
             await asyncio.sleep(pause)
 
-    def step(self, node_id: str, *, publish_on_failure: bool = False) -> "AsyncStep":
+    def step(self, node_id: str, *, publish_on_failure: bool = False) -> AsyncStep:
         """A context manager that publishes, under `node_id`, what changed in the folder inside it."""
         checked(Changes, node_id=node_id, changes=[])
         return AsyncStep(self, node_id, publish_on_failure=publish_on_failure)
@@ -154,7 +158,9 @@ class AsyncWorkspace:
                 state.update({relative: Known(sha256, stamp.executable, None)})
         return result
 
-    async def _push(self, node_id: str | None, *, since: Scan | None, progress: OnProgress | None) -> Pushed:
+    async def _push(
+        self, node_id: str | None, *, step: AsyncStep | None, progress: OnProgress | None
+    ) -> tuple[Pushed, Scan]:
         checked(Changes, node_id=node_id, changes=[])
         async with exclusive(self.folder):
             info, scan = await side_by_side(self._info(), asyncio.to_thread(self._scan))
@@ -169,9 +175,9 @@ class AsyncWorkspace:
                 limits=info.limits,
                 node_id=node_id,
             )
-            pushed = await push.run(only=since and _changed_between(since, scan), progress=progress)
+            pushed = await push.run(only=step._changed(scan, state) if step else None, progress=progress)
             state.compact()
-            return pushed
+            return pushed, scan
 
     async def _pull(self, *, force: bool, progress: OnProgress | None) -> Pulled:
         self._make_folder()
@@ -200,7 +206,7 @@ class AsyncWorkspace:
         progress: OnProgress | None,
     ) -> Pulled:
         state = await self._state(workspace_id)
-        pull = await asyncio.to_thread(Pull, self.folder, state, self._rules(), force=force)
+        pull = await asyncio.to_thread(Pull, self.folder, state, Rules(include=self._include), force=force)
         try:
             if is_all:
                 await asyncio.to_thread(pull.remove_all_but, files)
@@ -228,55 +234,14 @@ class AsyncWorkspace:
         with local_file("create", self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
 
-    def _rules(self) -> Rules:
-        return Rules(self.folder, include=self._include, exclude=self._exclude)
-
     def _scan(self) -> Scan:
+        rules = Rules(lines_in(self.folder), include=self._include, exclude=self._exclude)
         with local_file("read", self.folder):
-            return disk.scan(self.folder, self._rules(), disk.file_system_clock(self.folder))
+            return disk.scan(self.folder, rules, disk.file_system_clock(self.folder))
 
     async def _scan_alone(self) -> Scan:
         async with exclusive(self.folder):
             return await asyncio.to_thread(self._scan)
-
-
-class AsyncStep:
-    """`pushed` says what it published. What a failed step leaves goes out with the next push."""
-
-    def __init__(self, workspace: AsyncWorkspace, node_id: str, *, publish_on_failure: bool) -> None:
-        self.pushed: Pushed | None = None
-        self._workspace = workspace
-        self._node_id = node_id
-        self._publish_on_failure = publish_on_failure
-
-    async def __aenter__(self) -> Self:
-        self._workspace._make_folder()
-        # Asking now spares a long step the news, at its end, that its token or session was wrong.
-        _, self._before = await side_by_side(self._workspace._info(), self._workspace._scan_alone())
-        return self
-
-    async def __aexit__(self, _kind: object, failure: BaseException | None, _traceback: object) -> None:
-        if failure is None:
-            await self.publish()
-        elif self._publish_on_failure:
-            try:
-                await self.publish()
-            except HoldallError as error:
-                failure.add_note(f"The step's files could not be published: {error}")
-
-    async def publish(self) -> Pushed:
-        """Publishes what the step has changed so far."""
-        self.pushed = await self._workspace._push(self._node_id, since=self._before, progress=None)
-        return self.pushed
-
-
-def _changed_between(before: Scan, after: Scan) -> set[str]:
-    return {
-        path
-        for path in before.files.keys() | after.files.keys()
-        if (stamp := before.files.get(path)) != after.files.get(path)
-        or not (stamp and stamp.settled_by(before.clock))
-    }
 
 
 async def despite_a_purge(fetch: Callable[[], Awaitable[Result]]) -> Result:

@@ -4,8 +4,8 @@ from fastapi import Request, UploadFile
 
 from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadOrChange, ToUploadTo
 from holdall_service.api.router import topic
-from holdall_service.operations import access, uploads
-from holdall_service.protocol.attachments import Attachment
+from holdall_service.operations import access, bundled_uploads, uploads
+from holdall_service.protocol.attachments import Attachment, Attachments
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import FORM_UPLOAD_BYTES
 from holdall_service.protocol.tokens import Scope
@@ -14,6 +14,7 @@ from holdall_service.protocol.uploads import (
     CompleteUploads,
     NewCopies,
     PendingUploads,
+    SmallFiles,
     Upload,
     Uploads,
 )
@@ -40,6 +41,14 @@ async def upload_by_form(
     return uploads.store(
         session, data, name=name, mime_type=file.content_type, idempotency_key=idempotency_key
     )
+
+
+@router.post("/sessions/{session_id}/attachments")
+async def upload_small_files(
+    session: ToUploadTo, body: SmallFiles, idempotency_key: IdempotencyKey = None
+) -> Attachments:
+    """Many files of up to 1 MiB inside one request, stored all or none."""
+    return bundled_uploads.store(session, body.files, idempotency_key=idempotency_key)
 
 
 @router.post("/sessions/{session_id}/uploads")

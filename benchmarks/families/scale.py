@@ -1,0 +1,142 @@
+"""Every call, timed through Python and the command line, on sessions of 10, 5,000 and 50,000 files."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from websockets.sync.client import connect
+
+from benchmarks.harness.files import MIB, write_random
+from benchmarks.harness.results import Goal, Result, benchmark
+from benchmarks.harness.runs import Run
+from holdall import Holdall, Session
+from holdall_infra.local import LocalStack
+
+if TYPE_CHECKING:
+    from benchmarks.harness.rig import Rig
+
+SIZES = (10, 5000, 50_000)
+_FLAT = ("meta", "read", "events", "upload")
+_COMMITS = 200
+_IDLE_SECONDS = 5
+
+
+@benchmark
+def every_call(rig: "Rig") -> Result:
+    """The files are like a node project's: small, and deep in folders. A command includes Python's start."""
+    figures = {}
+    for size in SIZES:
+        folder = rig.scratch / str(size)
+        for number in range(size):
+            path = folder / "lib" / f"package{number // 50}" / "dist" / f"part{number % 5}" / f"m{number}.js"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(f"export const value{number} = {list(range(number % 300))};\n")
+        for name, seconds in _time_each(rig, rig.new_session(), folder).items():
+            figures[f"{name} at {size}"] = seconds
+    small, large = (sum(figures[f"{name} at {size}"] for name in _FLAT) for size in (SIZES[0], SIZES[-1]))
+    return Result(
+        run=Run(label="Holdall", started=0, seconds=large, exchanges=[]),
+        peers=[Run(label="the same calls at 10 files", started=0, seconds=small, exchanges=[])],
+        figures=figures,
+        goals=[Goal(f"time of {', '.join(_FLAT)} over that at 10 files", large / small, at_most=1.25)],
+    )
+
+
+@benchmark
+def live_events(rig: "Rig") -> Result:
+    """In local mode, from sending a change to receiving its frame. The commit is within that."""
+    session = rig.new_session()
+    idle = rig.holdall(session, _wait_idly)
+    with LocalStack(rig.scratch / "local") as stack, Holdall(stack.url, stack.token) as client:
+        live = client.create_session()
+        with connect(f"{stack.ws_url}?token={stack.token}&session_id={live.id}") as socket:
+            socket.recv(10)
+            delays = []
+            for number in range(_COMMITS):
+                started = time.monotonic()
+                live.register(b"%d" % number, path="a.txt")
+                assert json.loads(socket.recv(10))["data"]["next_cursor"] == number + 1
+                delays.append(time.monotonic() - started)
+    slow = statistics.quantiles(delays, n=20)[-1]
+    return Result(
+        run=Run(label="Holdall", started=0, seconds=slow, exchanges=[]),
+        peers=[Run(label="its own median", started=0, seconds=statistics.median(delays), exchanges=[])],
+        goals=[
+            Goal("seconds at the 95th percentile", slow, at_most=0.1),
+            Goal(
+                "reads a second while idle",
+                (idle.requests("dynamodb").total() - 1) / _IDLE_SECONDS,
+                at_most=3,
+            ),
+        ],
+    )
+
+
+def _wait_idly(session: Session) -> None:
+    api = session._inner._api
+    session._loop.run(
+        lambda: api._call("GET", f"/api/sessions/{session.id}/events", query={"wait_seconds": _IDLE_SECONDS})
+    )
+
+
+def _time_each(rig: "Rig", session: Session, folder: Path) -> dict[str, float]:
+    seconds: dict[str, float] = {}
+
+    def timed(name: str, call: Callable[[], object], *, tries: int = 1) -> None:
+        rig.settle()
+        found = []
+        for _ in range(tries):
+            started = time.monotonic()
+            call()
+            found.append(time.monotonic() - started)
+        seconds[name] = statistics.median(found)
+
+    def command(*arguments: str | Path) -> Callable[[], object]:
+        line = [Path(sys.executable).with_name("holdall"), arguments[0], session.id, *arguments[1:]]
+        environment = os.environ | {"HOLDALL_URL": rig.client.url, "HOLDALL_TOKEN": rig.token}
+        return lambda: subprocess.run(line, env=environment, check=True, stdout=subprocess.DEVNULL)
+
+    workspace, target = session.workspace(folder), folder.with_suffix(".out")
+    timed("push", workspace.push)
+    file_id, last = next(session.events()).attachment_id, str(session.info().last_sequence - 5)
+    photo = write_random(target / "photo.bin", 3 * MIB)
+    quick: dict[str, Callable[[], object]] = {
+        "info": session.info,
+        "usage": rig.client.usage,
+        "token": lambda: rig.client.create_token(session_id=session.id),
+        "meta": lambda: session.meta(file_id),
+        "versions": lambda: session.versions(file_id),
+        "read": lambda: session.read(file_id),
+        "events": lambda: list(session.events(after=int(last))),
+        "upload": lambda: session.upload(os.urandom(10_000), name="a.bin"),
+        "register": lambda: session.register(os.urandom(1000), path="one.bin"),
+        "send": lambda: session.send("Look", attachments=[file_id]),
+        "messages": lambda: list(session.messages()),
+        "prompt": lambda: session.prompt(target / "prompt"),
+        "copy": lambda: session.copy_from(session.id, [file_id]),
+        "unchanged push": workspace.push,
+    }
+    for name, call in quick.items():
+        timed(name, call, tries=5)
+    timed("listing", session.listing)
+    timed("pull", session.workspace(target / "pulled").pull)
+    timed("unchanged pull", session.workspace(target / "pulled").pull)
+    timed("archive", session.archive)
+    timed("holdall ls", command("ls"))
+    timed("holdall get", command("get", file_id, "-o", target / "got"))
+    timed("holdall events", command("events", "--after", last))
+    timed("holdall archive", command("archive", "-o", target / "all.zip"))
+    timed("holdall upload", command("upload", photo))
+    timed("holdall push", command("push", folder))
+    timed("holdall run", command("run", folder, "--", "touch", "new"))
+    timed("holdall prompt", command("prompt", "--dir", target / "prompt"))
+    timed("purge", lambda: session.purge(file_id))
+    timed("close", session.close)
+    timed("delete", session.delete)
+    return seconds

@@ -1,0 +1,19 @@
+"""A small file as the fields of a request."""
+
+import binascii
+from typing import Any
+
+from isal import isal_zlib
+
+from holdall_service.protocol.limits import MIB
+
+# With one more file of the largest size, a request stays under Lambda's 6 MB.
+REQUEST_BYTES = 4 * MIB
+
+
+def content_fields(data: bytes, sha256: str) -> dict[str, Any]:
+    packed = isal_zlib.compress(data, 2, -isal_zlib.MAX_WBITS)
+    fields = {"size": len(data), "sha256": sha256}
+    if len(packed) < len(data):
+        fields["encoding"], data = "deflate", packed
+    return fields | {"content": binascii.b2a_base64(data, newline=False).decode()}
