@@ -32,7 +32,7 @@ def projection(rig: "Rig") -> Result:
         part for turn in second.value if isinstance(turn["content"], list) for part in turn["content"][1:]
     ]
     sizes = [Image.open(io.BytesIO(base64.b64decode(part["source"]["data"]))).size for part in images]
-    if first.value != second.value or sizes != [(2000, 1500)] * _PHOTOS:
+    if first.value != second.value or sizes != [(1568, 1176)] * _PHOTOS:
         raise BenchmarkError("The projections differ, or lack a photo.")
     figures = {"megabytes_of_images": sum(len(part["source"]["data"]) for part in images) / 1e6}
     first = replace(first, label="the first projection")

@@ -80,6 +80,20 @@ class Rig:
         invocations = self._service.take_invocations()
         return Run(label="Holdall", exchanges=self._exchanges(), invocations=invocations, **timing._asdict())
 
+    def idle_sweep(self) -> Run:
+        self._service.sweep()
+        self._start_afresh()
+        started = time.monotonic()
+        self._service.sweep()
+        seconds, invocations = time.monotonic() - started, self._service.take_invocations()
+        return Run(
+            label="one idle sweep",
+            started=started,
+            seconds=seconds,
+            exchanges=self._exchanges(),
+            invocations=invocations,
+        )
+
     def settle(self) -> None:
         """Waits for background work."""
         self._start_afresh()

@@ -58,6 +58,9 @@ class ServiceProcess:
             self._stack.wait_idle()
         return withheld[0]
 
+    def sweep(self) -> None:
+        self._stack.invoke("SweepFunction", {})
+
     def take_invocations(self) -> list[Invocation]:
         """All since the last call, once background work has ended."""
         self._stack.wait_idle()

@@ -8,7 +8,7 @@ from contextlib import aclosing
 from pathlib import Path
 from typing import Any, Literal
 
-from holdall import _archives
+from holdall import _archives, _messages
 from holdall._archives import OnBuild
 from holdall._destinations import Destination, Where
 from holdall._downloads import Download, Stored
@@ -21,16 +21,16 @@ from holdall._sources import File, Source
 from holdall._transfer import verdict
 from holdall._uploads import Uploader
 from holdall._workspace.registering import register
-from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, despite_a_purge, patterns
+from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace, patterns
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.events import ArtifactEvent, MessageEvent
+from holdall_service.protocol.events import ArtifactEvent
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
-from holdall_service.protocol.messages import Message, MessagePage, NewMessage
+from holdall_service.protocol.messages import Message, NewMessage
 from holdall_service.protocol.names import SESSION_ID, printable, safe_name, split_commas
-from holdall_service.protocol.projections import Format, NewProjection, Projection
+from holdall_service.protocol.projections import Format, NewProjection
 from holdall_service.protocol.sessions import Erasure, SessionInfo
 from holdall_service.protocol.uploads import NewCopies, PendingUpload, PendingUploads, Upload, Uploads
 from holdall_service.protocol.workspaces import ChangeResult
@@ -271,25 +271,12 @@ class AsyncSession:
         """One message, with its whole text."""
         return await self._api.get(f"{self._route}/messages/{_checked_id(message_id, 'message')}", Message)
 
-    async def messages(
+    def messages(
         self, *, after: int = 0, follow: bool = False, transport: Transport = "websocket"
     ) -> AsyncGenerator[Message, None]:
         """The messages after a sequence, each once and in order. With `follow` it waits for more."""
-        cursor = (await self.info()).last_sequence if follow else 0
-        while True:
-            page = await self._api.get(f"{self._route}/messages", MessagePage, {"page": after})
-            for message in page.messages:
-                after = message.sequence
-                yield message
-            if not page.next_page:
-                break
-        if follow:
-            async with aclosing(
-                self.log(after=max(after, cursor), follow=True, transport=transport)
-            ) as events:
-                async for event in events:
-                    if isinstance(event, MessageEvent):
-                        yield await self.message(event.message_id)
+        log = (lambda cursor: self.log(after=cursor, follow=True, transport=transport)) if follow else None
+        return _messages.messages(self._api, self._route, after=after, follow=log)
 
     async def prompt(
         self,
@@ -320,15 +307,7 @@ class AsyncSession:
             root=root or os.path.normpath(workspace.folder),
             limits=limits,
         )
-
-        async def project() -> list[dict[str, Any]]:
-            # Unset limits take the format's defaults, so they must stay unset.
-            body = wanted.model_dump_json(exclude_unset=True).encode()
-            projection = await self._api.post(f"{self._route}/projection", Projection, body)
-            await workspace._place(projection.workspace_id, projection.files)
-            return projection.messages
-
-        return await despite_a_purge(project)
+        return await _messages.prompt(self._api, self._route, workspace, wanted)
 
     async def archive(
         self,

@@ -98,8 +98,8 @@ def test_a_photo_is_turned_upright_and_loses_its_metadata(session):
     send_files(session, {"photo.jpg": encoded(photo, "JPEG", exif=exif)})
     [source] = sources(project(session, vision=True))
     image = decoded(source)
-    assert (image.size, dict(image.getexif())) == ((667, 2000), {})
-    assert image.getpixel((300, 10))[0] > 200 > image.getpixel((300, 1990))[0]
+    assert (image.size, dict(image.getexif())) == ((523, 1568), {})
+    assert image.getpixel((300, 10))[0] > 200 > image.getpixel((300, 1560))[0]
 
 
 def test_every_kind_of_pixel_comes_out_as_it_looks(session):
@@ -134,11 +134,11 @@ def test_limits_hold_for_the_whole_request_and_earlier_turns_keep_their_bytes(se
         send_files(session, {"wide.png": static(2100, 20, number)})
     turns = project(session, vision=True)
     assert turns[:20] == before
-    assert {decoded(each).width for each in sources(turns)} == {2000}
+    assert {decoded(each).width for each in sources(turns)} == {1568}
 
     newest = project(session, vision=True, limits={"images": 3})
     assert (sources(newest), "no room" in text_of(newest[0])) == (sources(turns)[-3:], True)
-    for most in (1_500_000, 200_000):
+    for most in (1_400_000, 200_000):
         small = project(session, vision=True, limits={"request_bytes": most})
         assert len(json.dumps(small)) <= most
         assert len(sources(small)) == 21 if most > MIB else sources(small[-1:])

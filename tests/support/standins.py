@@ -49,6 +49,8 @@ def minio(program, data_dir):
         "MINIO_CALLHOME_ENABLE": "off",
     }
     command = [program, "server", str(data_dir), "--address", address]
+    # Spares it an MD5 of every byte, which on AWS costs the caller nothing.
+    command.append("--no-compat")
     with serving(command, environment=environment, ready_url=f"http://{address}/minio/health/cluster"):
         yield Endpoint(f"http://{address}", "testing", "testingsecret")
 

@@ -18,7 +18,8 @@ class ModelLimits(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     image_bytes: int = Field(5_000_000, ge=4_000, le=32_000_000)
-    image_edge: int = Field(2000, ge=16, le=8000, description="The longest side, in pixels.")
+    # Providers commonly scale down to about this anyway, and some refuse more than 2,000.
+    image_edge: int = Field(1568, ge=16, le=8000, description="The longest side, in pixels.")
     images: int = Field(100, ge=0, le=1500, description="In the whole request. The newest are kept.")
     request_bytes: int = Field(30_000_000, ge=0, le=100_000_000, description="Leave room for your own turns.")
     document_pages: int = Field(100, ge=0, description="Of all the PDFs together.")

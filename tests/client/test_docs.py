@@ -1,0 +1,90 @@
+"""The manual's samples run, and its links lead somewhere."""
+
+import ast
+import asyncio
+import contextlib
+import inspect
+import os
+import re
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+import holdall
+from tests.client.folders import fill
+from tests.support.samples import PNG
+from tests.support.standins import require_program
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    "README.md",
+    *(f"docs/{name}.md" for name in ("python", "cli", "workspaces", "messages", "archives")),
+]
+# These set the machine up, never end, or need AWS or another program.
+NOT_RUN = re.compile(r"^(make|\.|aws|git|cd|pip|pg_dump|holdall (dev|deploy|doctor))\b|^\. |--follow|jq|^  ")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+@pytest.fixture(autouse=True)
+def files_that_samples_name():
+    names = ["README.md", "spec.md", "report.log", "report.pdf", "data/a.csv", "work/analyse.py"]
+    fill(".", dict.fromkeys(names, b"# text\n") | dict.fromkeys(["a.png", "b.png"], PNG))
+
+
+@pytest.mark.parametrize(
+    "sample", [each for page in PAGES for each in blocks(page, "python")], ids=lambda each: each[:30]
+)
+def test_a_python_sample_runs(environment, sample):
+    with holdall.Holdall() as client:
+        session, done = client.create_session(), threading.Event()
+
+        def keep_uploading():
+            while "follow=True" in sample and not done.wait(0.1):
+                session.upload("a.png")
+
+        uploader = threading.Thread(target=keep_uploading)
+        uploader.start()
+        try:
+            names = {name: getattr(holdall, name) for name in holdall.__all__}
+            code = compile(sample, "sample", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+            outcome = eval(code, names | {"session": session, "asyncio": asyncio, "contextlib": contextlib})
+            if inspect.iscoroutine(outcome):
+                asyncio.run(outcome)
+        finally:
+            done.set()
+            uploader.join()
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+def test_a_pages_commands_run(environment, tenant, page):
+    lines = [line for block in blocks(page, "sh") for line in block.splitlines() if not NOT_RUN.search(line)]
+    script = "\n".join(lines)
+    assert "holdall" in script
+    if "curl" in script:
+        require_program("curl")
+    if "session create" not in script:
+        tenant.session(session_id="demo")
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def anchors_in(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
+
+
+def test_every_link_between_pages_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_in(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
