@@ -5,6 +5,7 @@ Description: Holdall, the file layer for hosted AI-agent products.
 Parameters:
   AllowedOrigins:
     Type: CommaDelimitedList
+    Default: ""
     Description: Origins of the pages that may call the API and upload, such as https://app.example.com.
   MaxFileBytes:
     Type: Number
@@ -80,6 +81,67 @@ Parameters:
     Type: String
     Default: default
     Description: The EventBridge bus that gets Holdall's events and brings your requests.
+  RequestsPerSecond:
+    Type: Number
+    Default: 1000
+    MinValue: 1
+    Description: The rate and burst past which each API answers 429, for all tenants together.
+  PollConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    Description: The most long-polls at once, reserved out of the account's Lambda concurrency. 0 reserves none and sets no cap.
+  LogRetentionDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922, 3288, 3653]
+    Description: How long logs, and so audit lines, are kept.
+  SocketAccessLogs:
+    Type: String
+    Default: "false"
+    AllowedValues: ["true", "false"]
+    Description: Log WebSocket requests too. API Gateway must first have a CloudWatch role in this account and region.
+  AlarmEmail:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[^@\s]+@[^@\s]+$
+    Description: Optional. Gets the alarms, once it has confirmed the subscription.
+  KmsKeyArn:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^arn:[a-z-]+:kms:[a-z0-9-]+:[0-9]{12}:key/.+$
+    ConstraintDescription: must be a key's ARN, not an alias or an id
+    Description: Optional. Your own key for the bucket, the tables and the signing secret.
+  DomainName:
+    Type: String
+    Default: ""
+    AllowedPattern: ^$|^[a-z0-9-]+(\.[a-z0-9-]+)+$
+    ConstraintDescription: must be a host name in lower case, such as files.example.com
+    Description: Optional. A host name for the HTTP API, such as files.example.com.
+  CertificateArn:
+    Type: String
+    Default: ""
+    Description: An ACM certificate for DomainName, in this region.
+  HostedZoneId:
+    Type: String
+    Default: ""
+    Description: Optional. The Route 53 zone in which to point DomainName at the API.
+
+Rules:
+  DomainNeedsCertificate:
+    RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref CertificateArn, ""]]
+        AssertDescription: DomainName needs CertificateArn.
+
+Conditions:
+  HasOrigins: !Not [!Equals [!Join ["", !Ref AllowedOrigins], ""]]
+  HasPollConcurrency: !Not [!Equals [!Ref PollConcurrency, "0"]]
+  HasSocketAccessLogs: !Equals [!Ref SocketAccessLogs, "true"]
+  HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
+  HasKey: !Not [!Equals [!Ref KmsKeyArn, ""]]
+  HasDomain: !Not [!Equals [!Ref DomainName, ""]]
+  HasZone: !And [!Condition HasDomain, !Not [!Equals [!Ref HostedZoneId, ""]]]
 
 Globals:
   Function:
@@ -129,7 +191,13 @@ Resources:
     Properties:
       BucketEncryption:
         ServerSideEncryptionConfiguration:
-          - ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}
+          - ServerSideEncryptionByDefault:
+              SSEAlgorithm: !If [HasKey, "aws:kms", AES256]
+              KMSMasterKeyID: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+            # Otherwise each request for an object is also one to KMS.
+            BucketKeyEnabled: true
+      OwnershipControls:
+        Rules: [{ObjectOwnership: BucketOwnerEnforced}]
       PublicAccessBlockConfiguration:
         BlockPublicAcls: true
         BlockPublicPolicy: true
@@ -139,7 +207,12 @@ Resources:
         CorsRules:
           - AllowedMethods: [PUT]
             # The workbench is served from the API's own origin.
-            AllowedOrigins: !Split [",", !Sub ["${Given},${HttpApi.ApiEndpoint}", {Given: !Join [",", !Ref AllowedOrigins]}]]
+            AllowedOrigins: !Split
+              - ","
+              - !Sub
+                - ${Given}${Domain}${HttpApi.ApiEndpoint}
+                - Given: !If [HasOrigins, !Sub ["${Joined},", {Joined: !Join [",", !Ref AllowedOrigins]}], ""]
+                  Domain: !If [HasDomain, !Sub "https://${DomainName},", ""]
             AllowedHeaders: ["*"]
             MaxAge: 3600
           # After a cross-origin redirect a browser sends "Origin: null". The signed URL is the authority.
@@ -175,6 +248,8 @@ Resources:
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Delete
     Properties:
       Bucket: !Ref Bucket
       PolicyDocument:
@@ -195,6 +270,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: !If [HasKey, {SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn}, !Ref AWS::NoValue]
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -218,6 +294,7 @@ Resources:
     Properties:
       BillingMode: PAY_PER_REQUEST
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+      SSESpecification: !If [HasKey, {SSEEnabled: true, SSEType: KMS, KMSMasterKeyId: !Ref KmsKeyArn}, !Ref AWS::NoValue]
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: sk, AttributeType: S}
@@ -234,11 +311,39 @@ Resources:
     Properties:
       Description: Signs Holdall's HS256 tokens.
       GenerateSecretString: {PasswordLength: 64, ExcludePunctuation: true}
+      KmsKeyId: !If [HasKey, !Ref KmsKeyArn, !Ref AWS::NoValue]
+
+  KeyUse:
+    Type: AWS::IAM::ManagedPolicy
+    Condition: HasKey
+    Properties:
+      Description: Use of the stack's key, only through the services that store its data.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: [kms:Decrypt, kms:GenerateDataKey]
+            Resource: !Ref KmsKeyArn
+            Condition:
+              StringEquals:
+                kms:ViaService:
+                  - !Sub dynamodb.${AWS::Region}.amazonaws.com
+                  - !Sub s3.${AWS::Region}.amazonaws.com
+                  - !Sub secretsmanager.${AWS::Region}.amazonaws.com
 
   Logs:
     Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
     Properties:
-      RetentionInDays: 30
+      RetentionInDays: !Ref LogRetentionDays
+
+  AccessLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties:
+      RetentionInDays: !Ref LogRetentionDays
 
   # Queues
 
@@ -274,20 +379,6 @@ Resources:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
 
-  FailureAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      AlarmDescription: Background work ran out of retries. The failure queue says which.
-      Namespace: AWS/SQS
-      MetricName: ApproximateNumberOfMessagesVisible
-      Dimensions: [{Name: QueueName, Value: !GetAtt FailureQueue.QueueName}]
-      Statistic: Maximum
-      Period: 300
-      EvaluationPeriods: 1
-      Threshold: 0
-      ComparisonOperator: GreaterThanThreshold
-      TreatMissingData: notBreaching
-
   # HTTP API. The app answers CORS itself: with CORS set here, API Gateway would drop the app's headers.
 
   HttpApi:
@@ -302,6 +393,48 @@ Resources:
       ApiId: !Ref HttpApi
       StageName: $default
       AutoDeploy: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: !Ref RequestsPerSecond
+        ThrottlingBurstLimit: !Ref RequestsPerSecond
+      # No path and no query: a link's ticket is in its path.
+      AccessLogSettings:
+        DestinationArn: !GetAtt AccessLogs.Arn
+        Format: >-
+          {"api": "http", "time": "$context.requestTime", "ip": "$context.identity.sourceIp",
+          "method": "$context.httpMethod", "route": "$context.routeKey", "status": "$context.status",
+          "milliseconds": "$context.responseLatency", "bytes": "$context.responseLength",
+          "error": "$context.error.responseType", "gateway_request_id": "$context.requestId",
+          "request_id": "$context.integration.requestId"}
+
+  Domain:
+    Type: AWS::ApiGatewayV2::DomainName
+    Condition: HasDomain
+    Metadata:
+      # The linter tries CertificateArn's empty default, which the rule above excludes.
+      cfn-lint: {config: {ignore_checks: [W1030]}}
+    Properties:
+      DomainName: !Ref DomainName
+      DomainNameConfigurations:
+        - {EndpointType: REGIONAL, CertificateArn: !Ref CertificateArn, SecurityPolicy: TLS_1_2}
+
+  DomainMapping:
+    Type: AWS::ApiGatewayV2::ApiMapping
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref Domain
+      ApiId: !Ref HttpApi
+      Stage: !Ref HttpStage
+
+  DomainRecord:
+    Type: AWS::Route53::RecordSet
+    Condition: HasZone
+    Properties:
+      HostedZoneId: !Ref HostedZoneId
+      Name: !Ref DomainName
+      Type: A
+      AliasTarget:
+        DNSName: !GetAtt Domain.RegionalDomainName
+        HostedZoneId: !GetAtt Domain.RegionalHostedZoneId
 
   ApiIntegration:
     Type: AWS::ApiGatewayV2::Integration
@@ -374,6 +507,19 @@ Resources:
       ApiId: !Ref SocketApi
       StageName: live
       AutoDeploy: true
+      DefaultRouteSettings:
+        ThrottlingRateLimit: !Ref RequestsPerSecond
+        ThrottlingBurstLimit: !Ref RequestsPerSecond
+        # It would log each frame, and the token in the handshake's query.
+        DataTraceEnabled: false
+      AccessLogSettings: !If
+        - HasSocketAccessLogs
+        - DestinationArn: !GetAtt AccessLogs.Arn
+          Format: >-
+            {"api": "socket", "time": "$context.requestTime", "ip": "$context.identity.sourceIp",
+            "route": "$context.routeKey", "status": "$context.status", "connection_id": "$context.connectionId",
+            "error": "$context.error.responseType", "gateway_request_id": "$context.requestId"}
+        - !Ref AWS::NoValue
 
   SocketIntegration:
     Type: AWS::ApiGatewayV2::Integration
@@ -428,6 +574,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: api
           PolicyDocument:
@@ -474,6 +621,7 @@ Resources:
       Role: !GetAtt PollRole.Arn
       MemorySize: 256
       Timeout: 29
+      ReservedConcurrentExecutions: !If [HasPollConcurrency, !Ref PollConcurrency, !Ref AWS::NoValue]
 
   PollRole:
     Type: AWS::IAM::Role
@@ -481,6 +629,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: poll
           PolicyDocument:
@@ -514,6 +663,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: socket
           PolicyDocument:
@@ -566,6 +716,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: broadcast
           PolicyDocument:
@@ -615,6 +766,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: ingest
           PolicyDocument:
@@ -660,6 +812,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: worker
           PolicyDocument:
@@ -728,6 +881,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: request
           PolicyDocument:
@@ -775,6 +929,7 @@ Resources:
       AssumeRolePolicyDocument:
         Version: "2012-10-17"
         Statement: [{Effect: Allow, Action: "sts:AssumeRole", Principal: {Service: lambda.amazonaws.com}}]
+      ManagedPolicyArns: !If [HasKey, [!Ref KeyUse], !Ref AWS::NoValue]
       Policies:
         - PolicyName: sweep
           PolicyDocument:
@@ -811,10 +966,240 @@ Resources:
                 Action: [lambda:InvokeFunction]
                 Resource: !GetAtt WorkerFunction.Arn
 
+  # Alarms and the dashboard. docs/operating.md says what to do about each.
+
+  AlarmTopic:
+    Type: AWS::SNS::Topic
+
+  AlarmSubscription:
+    Type: AWS::SNS::Subscription
+    Condition: HasAlarmEmail
+    Properties:
+      TopicArn: !Ref AlarmTopic
+      Protocol: email
+      Endpoint: !Ref AlarmEmail
+
+  LoggedErrors:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: !Ref Logs
+      FilterPattern: '{ $.level = "ERROR" }'
+      MetricTransformations:
+        - {MetricNamespace: !Sub "Holdall/${AWS::StackName}", MetricName: LoggedErrors, MetricValue: "1"}
+
+  RateLimited:
+    Type: AWS::Logs::MetricFilter
+    Properties:
+      LogGroupName: !Ref AccessLogs
+      FilterPattern: '{ $.status = "429" }'
+      MetricTransformations:
+        - {MetricNamespace: !Sub "Holdall/${AWS::StackName}", MetricName: RateLimited, MetricValue: "1"}
+
+  FailureAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Background work ran out of retries. The failure queue says which.
+      Namespace: AWS/SQS
+      MetricName: ApproximateNumberOfMessagesVisible
+      Dimensions: [{Name: QueueName, Value: !GetAtt FailureQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ServerErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The HTTP API gave more than five 5xx answers in five minutes.
+      Namespace: AWS/ApiGateway
+      MetricName: 5xx
+      Dimensions: [{Name: ApiId, Value: !Ref HttpApi}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 5
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  FunctionErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Functions crashed, timed out or ran out of memory, for ten minutes running.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - {Id: api, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}}}
+        - {Id: poll, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}}}
+        - {Id: socket, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SocketFunction}]}}}
+        - {Id: broadcast, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref BroadcastFunction}]}}}
+        - {Id: ingest, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}}}
+        - {Id: worker, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]}}}
+        - {Id: request, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref RequestFunction}]}}}
+        - {Id: sweep, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]}}}
+      EvaluationPeriods: 2
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  LoggedErrorsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The service has caught and logged errors for fifteen minutes running.
+      Namespace: !Sub Holdall/${AWS::StackName}
+      MetricName: LoggedErrors
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  FunctionThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda has been out of concurrency for ten minutes running.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - {Id: api, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}}}
+        - {Id: poll, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}}}
+        - {Id: socket, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref SocketFunction}]}}}
+        - {Id: broadcast, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref BroadcastFunction}]}}}
+        - {Id: ingest, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}}}
+        - {Id: worker, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]}}}
+        - {Id: request, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref RequestFunction}]}}}
+        - {Id: sweep, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]}}}
+      EvaluationPeriods: 2
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  RateLimitAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Requests have been refused with 429 for ten minutes running.
+      Namespace: !Sub Holdall/${AWS::StackName}
+      MetricName: RateLimited
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  EventLagAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Sockets and EventBridge are more than a minute behind.
+      Namespace: AWS/Lambda
+      MetricName: IteratorAge
+      Dimensions: [{Name: FunctionName, Value: !Ref BroadcastFunction}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 60000
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  ArrivalBacklogAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: An uploaded object has waited fifteen minutes to be looked at.
+      Namespace: AWS/SQS
+      MetricName: ApproximateAgeOfOldestMessage
+      Dimensions: [{Name: QueueName, Value: !GetAtt ArrivalQueue.QueueName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      Threshold: 900
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  SweeperStoppedAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweeper has not run for fifteen minutes, so retries, retention and erasure are waiting.
+      Namespace: AWS/Lambda
+      MetricName: Invocations
+      Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 3
+      Threshold: 1
+      ComparisonOperator: LessThanThreshold
+      TreatMissingData: breaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      # Dashboards are not regional.
+      DashboardName: !Sub ${AWS::StackName}-${AWS::Region}
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
+            "${FailureAlarm.Arn}", "${ServerErrorsAlarm.Arn}", "${FunctionErrorsAlarm.Arn}",
+            "${LoggedErrorsAlarm.Arn}", "${FunctionThrottlesAlarm.Arn}", "${RateLimitAlarm.Arn}",
+            "${EventLagAlarm.Arn}", "${ArrivalBacklogAlarm.Arn}", "${SweeperStoppedAlarm.Arn}"]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "HTTP requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+            ["AWS/ApiGateway", "Count", "ApiId", "${HttpApi}"],
+            ["AWS/ApiGateway", "4xx", "ApiId", "${HttpApi}"],
+            ["AWS/ApiGateway", "5xx", "ApiId", "${HttpApi}"],
+            ["Holdall/${AWS::StackName}", "RateLimited"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Milliseconds, p95", "region": "${AWS::Region}", "stat": "p95", "period": 60, "metrics": [
+            ["AWS/Lambda", "Duration", "FunctionName", "${ApiFunction}", {"label": "api"}],
+            ["AWS/Lambda", "Duration", "FunctionName", "${SocketFunction}", {"label": "socket"}],
+            ["AWS/Lambda", "Duration", "FunctionName", "${BroadcastFunction}", {"label": "broadcast"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Sockets", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+            ["AWS/ApiGateway", "ConnectCount", "ApiId", "${SocketApi}"],
+            ["AWS/ApiGateway", "MessageCount", "ApiId", "${SocketApi}"],
+            ["AWS/ApiGateway", "ExecutionError", "ApiId", "${SocketApi}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Instances", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+            ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${ApiFunction}", {"label": "api"}],
+            ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${PollFunction}", {"label": "poll"}],
+            ["AWS/Lambda", "ConcurrentExecutions", "FunctionName", "${WorkerFunction}", {"label": "worker"}],
+            ["AWS/Lambda", "ConcurrentExecutions", {"label": "whole account"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Function errors", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+            ["AWS/Lambda", "Errors", "FunctionName", "${ApiFunction}", {"label": "api"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${PollFunction}", {"label": "poll"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${SocketFunction}", {"label": "socket"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${BroadcastFunction}", {"label": "broadcast"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${IngestFunction}", {"label": "ingest"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${WorkerFunction}", {"label": "worker"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${RequestFunction}", {"label": "request"}],
+            ["AWS/Lambda", "Errors", "FunctionName", "${SweepFunction}", {"label": "sweep"}],
+            ["Holdall/${AWS::StackName}", "LoggedErrors"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Event lag, milliseconds", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+            ["AWS/Lambda", "IteratorAge", "FunctionName", "${BroadcastFunction}", {"label": "broadcast"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Queued messages", "region": "${AWS::Region}", "stat": "Maximum", "period": 60, "metrics": [
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ArrivalQueue.QueueName}", {"label": "arrival"}],
+            ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${FailureQueue.QueueName}", {"label": "failure"}]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Table writes", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+            ["AWS/DynamoDB", "ConsumedWriteCapacityUnits", "TableName", "${CatalogTable}"],
+            ["AWS/DynamoDB", "WriteThrottleEvents", "TableName", "${CatalogTable}"],
+            ["AWS/DynamoDB", "ConsumedWriteCapacityUnits", "TableName", "${EventsTable}"],
+            ["AWS/DynamoDB", "WriteThrottleEvents", "TableName", "${EventsTable}"]]}},
+          {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Work done, by all Holdall stacks in this region", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
+            ["Holdall", "SessionsCreated", "service", "holdall"],
+            ["Holdall", "Events", "service", "holdall"],
+            ["Holdall", "CommitRetries", "service", "holdall"],
+            ["Holdall", "JobFailures", "service", "holdall"]]}},
+          {"type": "log", "width": 24, "height": 6, "properties": {"title": "Latest errors", "region": "${AWS::Region}", "view": "table",
+            "query": "SOURCE '${Logs}' | filter level = 'ERROR' | fields @timestamp, function, message, exception_name, request_id | sort @timestamp desc | limit 20"}}
+        ]}
+
 Outputs:
   Url:
     Description: The API's base URL, for HOLDALL_URL.
-    Value: !GetAtt HttpApi.ApiEndpoint
+    Value: !If [HasDomain, !Sub "https://${DomainName}", !GetAtt HttpApi.ApiEndpoint]
   SocketUrl:
     Description: The WebSocket URL.
     Value: !Sub wss://${SocketApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
@@ -824,3 +1209,22 @@ Outputs:
   BucketName:
     Description: The bucket that holds the files.
     Value: !Ref Bucket
+  DomainTarget:
+    Condition: HasDomain
+    Description: Where DomainName must point in DNS.
+    Value: !GetAtt Domain.RegionalDomainName
+  LogGroup:
+    Description: The service's log, with its audit lines.
+    Value: !Ref Logs
+  AccessLogGroup:
+    Description: API Gateway's log of requests.
+    Value: !Ref AccessLogs
+  FailureQueueUrl:
+    Description: Background work that ran out of retries.
+    Value: !Ref FailureQueue
+  AlarmTopicArn:
+    Description: Subscribe to it to hear of alarms.
+    Value: !Ref AlarmTopic
+  DashboardUrl:
+    Description: The CloudWatch dashboard.
+    Value: !Sub https://console.aws.amazon.com/cloudwatch/home?region=${AWS::Region}#dashboards/dashboard/${Dashboard}

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import yaml
+
+from holdall_infra.sources import template_path
 
 ACCOUNT, REGION, STACK_NAME = "123456789012", "us-east-1", "holdall"
 Properties = dict[str, Any]
@@ -32,17 +33,19 @@ def _intrinsic(loader: _Loader, name: str, node: yaml.Node) -> dict[str, Any]:
 _Loader.add_multi_constructor("!", _intrinsic)
 
 
-def template_path() -> Path:
-    """A wheel carries it beside this file, and a checkout has it at its root."""
-    packaged = Path(__file__).with_name("template.yaml")
-    return packaged if packaged.exists() else Path(__file__).parents[2] / "template.yaml"
+def _source() -> Any:
+    return yaml.load(template_path().read_bytes(), _Loader)
+
+
+def declared_parameters() -> list[str]:
+    return list(_source()["Parameters"])
 
 
 class Template:
     """A resource's name, URL and ARN all resolve to its logical id, unless `names` has another value."""
 
     def __init__(self, parameters: Mapping[str, object], names: Mapping[str, str]) -> None:
-        self._source = yaml.load(template_path().read_bytes(), _Loader)
+        self._source = _source()
         declared = self._source["Parameters"]
         if unknown := parameters.keys() - declared.keys():
             raise ValueError(f"template.yaml has no parameter {', '.join(sorted(unknown))}.")
@@ -86,6 +89,10 @@ class Template:
                 return self._resolve(then if self._holds(condition) else otherwise)
             case {"Fn::Equals": [left, right]}:
                 return self._resolve(left) == self._resolve(right)
+            case {"Condition": str(name)} if len(node) == 1:
+                return self._holds(name)
+            case {"Fn::And": conditions}:
+                return all(self._resolve(conditions))
             case {"Fn::Not": [condition]}:
                 return not self._resolve(condition)
             case dict():

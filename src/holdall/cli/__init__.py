@@ -10,7 +10,19 @@ import typer
 
 from holdall import __version__
 from holdall._errors import HoldallError
-from holdall.cli import archives, dev, events, files, messages, sessions, tenants, tokens, workspaces
+from holdall.cli import (
+    archives,
+    deploy,
+    dev,
+    doctor,
+    events,
+    files,
+    messages,
+    sessions,
+    tenants,
+    tokens,
+    workspaces,
+)
 from holdall.cli.output import complain
 
 app = typer.Typer(
@@ -21,7 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(sessions.app, name="session")
-for group in (dev, tokens, files, workspaces, messages, events, archives, tenants):
+for group in (dev, tokens, files, workspaces, messages, events, archives, tenants, deploy, doctor):
     app.add_typer(group.app)
 
 

@@ -1,0 +1,1 @@
+"""Checking a running service by using it."""
