@@ -1025,20 +1025,46 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  FunctionErrorsAlarm:
+  # A crash of any other function shows as a 5xx, as lag, as a backlog or in the failure queue.
+  SocketCrashesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Functions crashed, timed out or ran out of memory, for ten minutes running.
-      Metrics:
-        - {Id: total, Expression: SUM(METRICS())}
-        - {Id: api, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}}}
-        - {Id: poll, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}}}
-        - {Id: socket, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SocketFunction}]}}}
-        - {Id: broadcast, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref BroadcastFunction}]}}}
-        - {Id: ingest, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}}}
-        - {Id: worker, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]}}}
-        - {Id: request, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref RequestFunction}]}}}
-        - {Id: sweep, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Errors, Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]}}}
+      AlarmDescription: The socket function has crashed, timed out or run out of memory, for ten minutes running.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref SocketFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  WorkerCrashesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The worker function has crashed, timed out or run out of memory, for ten minutes running.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      Threshold: 0
+      ComparisonOperator: GreaterThanThreshold
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref AlarmTopic]
+
+  SweepCrashesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The sweep function has crashed, timed out or run out of memory, for ten minutes running.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 2
       Threshold: 0
       ComparisonOperator: GreaterThanThreshold
@@ -1059,20 +1085,15 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref AlarmTopic]
 
-  FunctionThrottlesAlarm:
+  # For the whole account, since all of its functions share one quota.
+  LambdaThrottlesAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       AlarmDescription: Lambda has been out of concurrency for ten minutes running.
-      Metrics:
-        - {Id: total, Expression: SUM(METRICS())}
-        - {Id: api, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref ApiFunction}]}}}
-        - {Id: poll, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref PollFunction}]}}}
-        - {Id: socket, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref SocketFunction}]}}}
-        - {Id: broadcast, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref BroadcastFunction}]}}}
-        - {Id: ingest, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref IngestFunction}]}}}
-        - {Id: worker, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref WorkerFunction}]}}}
-        - {Id: request, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref RequestFunction}]}}}
-        - {Id: sweep, ReturnData: false, MetricStat: {Stat: Sum, Period: 300, Metric: {Namespace: AWS/Lambda, MetricName: Throttles, Dimensions: [{Name: FunctionName, Value: !Ref SweepFunction}]}}}
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Statistic: Sum
+      Period: 300
       EvaluationPeriods: 2
       Threshold: 0
       ComparisonOperator: GreaterThanThreshold
@@ -1146,8 +1167,9 @@ Resources:
       DashboardBody: !Sub |
         {"widgets": [
           {"type": "alarm", "width": 24, "height": 3, "properties": {"title": "Alarms", "alarms": [
-            "${FailureAlarm.Arn}", "${ServerErrorsAlarm.Arn}", "${FunctionErrorsAlarm.Arn}",
-            "${LoggedErrorsAlarm.Arn}", "${FunctionThrottlesAlarm.Arn}", "${RateLimitAlarm.Arn}",
+            "${FailureAlarm.Arn}", "${ServerErrorsAlarm.Arn}",
+            "${SocketCrashesAlarm.Arn}", "${WorkerCrashesAlarm.Arn}", "${SweepCrashesAlarm.Arn}",
+            "${LoggedErrorsAlarm.Arn}", "${LambdaThrottlesAlarm.Arn}", "${RateLimitAlarm.Arn}",
             "${EventLagAlarm.Arn}", "${ArrivalBacklogAlarm.Arn}", "${SweeperStoppedAlarm.Arn}"]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "HTTP requests", "region": "${AWS::Region}", "stat": "Sum", "period": 60, "metrics": [
             ["AWS/ApiGateway", "Count", "ApiId", "${HttpApi}"],
