@@ -4,6 +4,7 @@ HOLDALL_TEST_S3=minio puts MinIO in moto's place, since MinIO really checks sign
 """
 
 import os
+import socket
 from contextlib import ExitStack
 
 import pytest
@@ -50,13 +51,21 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session")
-def stack(tmp_path_factory):
+def app_listener():
+    """The port of the browser tests' app. The stack must know its origin from the start."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield listener
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, app_listener):
+    origins = f"{APP_ORIGIN},http://localhost:{app_listener.getsockname()[1]}"
     with ExitStack() as running:
         s3 = None
         if ON_MINIO:
             s3 = running.enter_context(minio(require_program("minio"), tmp_path_factory.mktemp("minio")))
         stack = running.enter_context(
-            LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": APP_ORIGIN})
+            LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": origins})
         )
         yield stack
     # Background work retries or logs a refusal, so no test need have noticed one.

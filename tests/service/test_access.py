@@ -14,7 +14,7 @@ from holdall_service.protocol.tokens import Scope
 from tests.support.tenants import Tenant, next_frame, ok, refusal
 
 ROUTES = {route.name: route for router in ROUTERS for route in router.routes}
-PUBLIC = {"reference", "follow_link"}
+PUBLIC = {"reference", "follow_link", "workbench", "workbench_asset"}
 
 
 class Call(NamedTuple):

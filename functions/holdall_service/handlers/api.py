@@ -8,12 +8,14 @@ from holdall_service.api.routes import (
     reference,
     sessions,
     uploads,
+    workbench,
     workspaces,
 )
 from holdall_service.handlers.http import serving
 
 ROUTERS = [
-    each.router for each in (sessions, uploads, files, workspaces, messages, events, archives, reference)
+    each.router
+    for each in (sessions, uploads, files, workspaces, messages, events, archives, reference, workbench)
 ]
 
 handler = serving(*ROUTERS)

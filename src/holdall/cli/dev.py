@@ -1,8 +1,10 @@
 """`holdall dev`."""
 
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlencode
 
 import typer
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _DEFAULT_DATA_DIR = Path(".holdall")
+_DEMO_HINT = "Start with --demo to have an example agent answer your messages."
 _NEXT_STEPS = """\
   {holdall} session create demo
   {holdall} upload demo README.md
@@ -34,32 +37,47 @@ def dev(
         typer.Option(help="A page that may call it, such as http://localhost:3000. Repeatable."),
     ] = None,
     no_open: Annotated[bool, typer.Option("--no-open", help="Do not open a browser.")] = False,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Run the example agent, which answers each message with files.")
+    ] = False,
 ) -> None:
     """Run the whole service on this machine, without AWS."""
+    running = ExitStack()
 
     def announce(stack: "LocalStack") -> None:
-        print(_welcome(stack.url, data_dir), flush=True)
+        fragment = {"token": stack.token}
+        if demo:
+            from holdall_infra.local.demo import Demo
+
+            fragment["session"] = running.enter_context(Demo(stack.url, stack.token)).open_session()
+        workbench = f"{stack.url}/#{urlencode(fragment)}"
+        print(_welcome(stack.url, workbench, data_dir, demo=demo), flush=True)
         if sys.stdout.isatty() and not no_open:
-            typer.launch(f"{stack.url}/docs")
+            typer.launch(workbench)
 
     try:
         from holdall_infra.local import LocalModeError, serve
 
         try:
-            serve(data_dir, port=port, origins=allow_origin or [], on_ready=announce)
+            with running:
+                serve(data_dir, port=port, origins=allow_origin or [], on_ready=announce)
         except LocalModeError as error:
             raise HoldallError(str(error)) from error
     except ModuleNotFoundError as error:
         raise HoldallError(f"Local mode needs {error.name}: pip install 'holdall[local]'") from error
 
 
-def _welcome(url: str, data_dir: Path) -> str:
+def _welcome(url: str, workbench: str, data_dir: Path, *, demo: bool) -> str:
     if data_dir.resolve() == _DEFAULT_DATA_DIR.resolve():
         where = "Try this in another terminal, in this folder:"
     else:
         where = f"Set HOLDALL_URL and HOLDALL_TOKEN from {printable(str(data_dir / 'dev.json'))}, then try:"
     steps = _NEXT_STEPS.format(holdall=_own_command())
-    return f"Holdall is running at {url} (API reference: {url}/docs)\n\n{where}\n\n{steps}"
+    agent = "The example agent is listening: send it a message with a file." if demo else _DEMO_HINT
+    return (
+        f"Holdall is running at {url} (API reference: {url}/docs)\n\n"
+        f"Workbench: {workbench}\n{agent}\n\n{where}\n\n{steps}"
+    )
 
 
 def _own_command() -> str:

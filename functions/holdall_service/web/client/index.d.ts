@@ -1,0 +1,189 @@
+import type {
+  Archive, Attachment, ChangeType, Config, Limits, LogEvent, Message, NewSession, SessionInfo, Version, Written,
+} from "./wire.js";
+
+export type * from "./wire.js";
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
+
+export interface HoldallOptions {
+  url: string | URL;
+  /** A function is called at first use, and again whenever its token is refused. */
+  token: string | (() => string | Promise<string>);
+  /** PUTs in flight, over all uploads. Default 5. */
+  parallel?: number;
+  /** `attempts` counts failures in a row. Defaults: 10, 250 and 15,000. */
+  retries?: { attempts?: number; firstPauseMs?: number; longestPauseMs?: number };
+}
+
+export class Holdall {
+  constructor(options: HoldallOptions);
+  /** Makes no request. */
+  session(id: string): Session;
+  createSession(settings?: NewSession): Promise<Session>;
+  sessions(options?: Abortable): AsyncGenerator<SessionInfo, void>;
+  config(options?: Abortable): Promise<Config>;
+}
+
+export class HoldallError extends Error {
+  constructor(code: string, message: string, options?: { status?: number; transient?: boolean; cause?: unknown });
+  readonly code: string;
+  /** The HTTP status, or 0. */
+  readonly status: number;
+  /** Whether the same call may work later. */
+  readonly transient: boolean;
+}
+
+export interface Session {
+  readonly id: string;
+  info(options?: Abortable): Promise<SessionInfo>;
+  close(): Promise<SessionInfo>;
+  delete(): Promise<void>;
+
+  /** Puts the file at a path of the workspace, which needs the `workspace` scope. */
+  upload(file: Blob, options: UploadOptions<Written> & { path: string }): Upload<Written>;
+  /** Starts at once. Uploads that are started together share their requests. */
+  upload(file: Blob, options?: UploadOptions<Attachment> & { path?: null }): Upload<Attachment>;
+  upload(
+    file: Blob,
+    options: UploadOptions<Attachment | Written> & { path: string | null },
+  ): Upload<Attachment | Written>;
+  /** What an earlier page left unfinished. Each goes on when its file is uploaded again. */
+  interruptedUploads(options?: Abortable): Promise<InterruptedUpload[]>;
+  cancelUpload(uploadId: string): Promise<void>;
+
+  list(options?: Abortable): Promise<{ files: SessionFile[]; cursor: number }>;
+  subscribe(options?: SubscribeOptions): Subscription;
+
+  /** A URL for an `<img>`, `<video>` or `<a>`, which lasts 15 minutes. */
+  link(attachmentId: string, options?: Abortable & { version?: number; download?: boolean }): Promise<string>;
+  /** The bytes, or the first `maxBytes` of them. */
+  read(attachmentId: string, options?: Abortable & { version?: number; maxBytes?: number }): Promise<Blob>;
+  /** Hands the file to the browser's downloads. */
+  download(attachmentId: string, options?: Abortable & { version?: number }): Promise<void>;
+  versions(attachmentId: string, options?: Abortable): Promise<Version[]>;
+  /** Erases every version. */
+  purge(attachmentId: string): Promise<void>;
+
+  send(text: string, options?: SendOptions): Promise<Message>;
+  /** Oldest first, from the one after the sequence `after`. */
+  messages(options?: Abortable & { after?: number }): AsyncGenerator<Message, void>;
+  message(messageId: string, options?: Abortable): Promise<Message>;
+
+  archive(options?: ArchiveOptions): Promise<Archive>;
+  downloadArchive(options?: ArchiveOptions): Promise<Archive>;
+}
+
+export interface UploadOptions<Result> extends Abortable {
+  name?: string;
+  /** Holds the file to a message's limits before a byte is sent. */
+  purpose?: "message";
+  description?: string;
+  extra?: Record<string, unknown>;
+  /** With `path`: who made the change. */
+  nodeId?: string;
+  /** Called for each change of state or progress. */
+  onChange?: (upload: Upload<Result>) => void;
+}
+
+export type UploadState =
+  | "waiting" | "hashing" | "sending" | "verifying" | "paused" | "done" | "failed" | "cancelled";
+
+export interface Upload<Result = Attachment> {
+  readonly file: Blob;
+  readonly name: string;
+  readonly size: number;
+  readonly loaded: number;
+  /** From 0 to 1. */
+  readonly progress: number;
+  readonly state: UploadState;
+  readonly error: HoldallError | null;
+  readonly result: Result | null;
+  /** Rejects if it fails or is cancelled, and waits through a pause. */
+  readonly done: Promise<Result>;
+  pause(): void;
+  resume(): void;
+  /** After a failure, sends what is missing. Gives the new `done`. */
+  retry(): Promise<Result>;
+  /** Stops at once, and resolves when the service has been told. */
+  cancel(): Promise<void>;
+}
+
+export interface InterruptedUpload {
+  upload_id: string;
+  name: string;
+  size: number;
+  loaded: number;
+  purpose: "message" | "workspace" | null;
+  path: string | null;
+}
+
+export interface SessionFile extends Attachment {
+  /** Within the workspace. An upload is at `attachments/<id>/<name>`. */
+  path: string;
+  version: number;
+  source: "upload" | "workspace";
+  node_id: string | null;
+}
+
+export interface FileChange {
+  /** A purged file has only its id. */
+  type: ChangeType | "purged";
+  file: SessionFile;
+}
+
+export type ConnectionState = "connecting" | "live" | "polling" | "reconnecting" | "closed";
+
+export interface SubscribeOptions extends Abortable {
+  /** Called with the listing, when `changes` is null, and after each run of changes. */
+  onFiles?: (files: ReadonlyMap<string, SessionFile>, changes: FileChange[] | null) => void;
+  /** Every event after the listing, once and in order. */
+  onEvent?: (event: LogEvent) => void;
+  /** `closed` has an error if the service ended it, as for a deleted session. */
+  onState?: (state: ConnectionState, error: HoldallError | null) => void;
+  /** `auto`, the default, uses the socket, and long-polls while that fails. */
+  transport?: "auto" | "poll";
+  heartbeatMs?: number;
+}
+
+export interface Subscription {
+  /** By attachment id. It is one map, changed in place. */
+  readonly files: ReadonlyMap<string, SessionFile>;
+  readonly cursor: number | null;
+  readonly state: ConnectionState;
+  readonly error: HoldallError | null;
+  /** Resolves with the first listing. */
+  readonly ready: Promise<Subscription>;
+  close(): void;
+}
+
+export interface SendOptions extends Abortable {
+  attachments?: (string | { attachment_id: string })[];
+  workflow?: string;
+  /** Give the same key to send again, without a duplicate, after a call that failed. */
+  idempotencyKey?: string;
+}
+
+export interface ArchiveOptions extends Abortable {
+  prefix?: string;
+  includeExt?: string[];
+  includeMime?: string[];
+  /** How far the build has come, from 0 to 1. */
+  onProgress?: (progress: number) => void;
+}
+
+/** The files of a drop, a paste or an `<input>`, with folders walked. Call it inside the event's handler. */
+export function filesFrom(
+  source: DataTransfer | HTMLInputElement,
+  options?: { skip?: (path: string) => boolean },
+): Promise<{ file: File; path: string | null }[]>;
+
+/** Why the service would refuse this message, as a sentence, or null. */
+export function messageProblem(
+  limits: Limits,
+  message: { text?: string; files?: (File | Attachment)[] },
+): string | null;
+
+export function formatBytes(bytes: number): string;

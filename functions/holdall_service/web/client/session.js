@@ -1,0 +1,149 @@
+import { bodyOf, fetchLink } from "./api.js";
+import { fromProblem, HoldallError, ignoring, notify } from "./errors.js";
+import { fileOfRecord } from "./files.js";
+import { Subscription } from "./subscription.js";
+import { Upload } from "./upload.js";
+import { Uploader } from "./uploader.js";
+
+const ARCHIVE_RESTARTS = 3;
+
+export class Session {
+  #api;
+  #route;
+  #uploader;
+
+  constructor(api, id, slots) {
+    if (typeof id !== "string" || !/^[\w-]{1,128}$/.test(id)) {
+      throw new HoldallError("invalid_session_id", "A session id is 1 to 128 letters, digits, _ or -.");
+    }
+    this.id = id;
+    this.#api = api;
+    this.#route = `/sessions/${id}`;
+    this.#uploader = new Uploader(api, id, slots);
+  }
+
+  info({ signal } = {}) {
+    return this.#api.get(this.#route, { signal });
+  }
+
+  close() {
+    return this.#api.post(`${this.#route}/close`, {});
+  }
+
+  async delete() {
+    await this.#api.delete(this.#route);
+    this.#uploader.journal.clear();
+  }
+
+  upload(file, options = {}) {
+    return new Upload(this.#uploader, file, options);
+  }
+
+  /** Uploads that an earlier page left unfinished. Each goes on when its file is uploaded again. */
+  async interruptedUploads({ signal } = {}) {
+    const { journal } = this.#uploader;
+    const unfinished = [];
+    for (const { at: _, ...note } of journal.interrupted()) {
+      const found = await this.#uploader.status(note.upload_id, signal).catch(ignoring("upload_not_found"));
+      if (found && found.state !== "failed" && found.state !== "ready") {
+        unfinished.push({ ...note, loaded: found.parts.reduce((left, { size }) => left - size, note.size) });
+      } else {
+        journal.forget(note.upload_id);
+      }
+    }
+    return unfinished;
+  }
+
+  async cancelUpload(uploadId) {
+    await this.#uploader.cancel(uploadId);
+  }
+
+  async list(options) {
+    const { attachments, cursor } = await this.#api.get(`/uploads/${this.id}`, options);
+    return { files: Object.values(attachments).map(fileOfRecord), cursor };
+  }
+
+  subscribe(options = {}) {
+    return new Subscription(this.#api, this, options);
+  }
+
+  async link(attachmentId, options) {
+    return (await this.#meta(attachmentId, options)).url;
+  }
+
+  read(attachmentId, { version, maxBytes = Infinity, signal } = {}) {
+    const attempt = async () => {
+      const { url, size } = await this.#meta(attachmentId, { version, signal, attempts: 1 });
+      const headers = size > maxBytes ? { Range: `bytes=0-${maxBytes - 1}` } : {};
+      return bodyOf((await fetchLink(url, { headers, signal })).blob(), signal);
+    };
+    return this.#api.retrying(attempt, { signal });
+  }
+
+  async download(attachmentId, options) {
+    save(await this.link(attachmentId, { ...options, download: true }));
+  }
+
+  async versions(attachmentId, { signal } = {}) {
+    return (await this.#api.get(`${this.#artifact(attachmentId)}/versions`, { signal })).versions;
+  }
+
+  async purge(attachmentId) {
+    await this.#uploader.purge(attachmentId);
+  }
+
+  send(text, { attachments = [], workflow, idempotencyKey, signal } = {}) {
+    const ids = attachments.map((each) => each.attachment_id ?? each);
+    return this.#api.post(`${this.#route}/messages`, { text, attachments: ids, workflow }, { idempotencyKey, signal });
+  }
+
+  messages({ after = 0, signal } = {}) {
+    return this.#api.pages(`${this.#route}/messages`, "messages", { query: { page: after, limit: 200 }, signal });
+  }
+
+  message(messageId, { signal } = {}) {
+    return this.#api.get(`${this.#route}/messages/${encodeURIComponent(messageId)}`, { signal });
+  }
+
+  async archive(options = {}) {
+    for (let restarts = 0; restarts < ARCHIVE_RESTARTS; restarts++) {
+      // A purge removes an archive that is being built. The next one lacks that file.
+      const archive = await this.#build(options).catch(ignoring("archive_not_found"));
+      if (archive) return archive;
+    }
+    return this.#build(options);
+  }
+
+  async downloadArchive(options) {
+    const archive = await this.archive(options);
+    save(archive.url);
+    return archive;
+  }
+
+  async #build({ prefix, includeExt, includeMime, onProgress, signal }) {
+    const route = `${this.#route}/archives`;
+    const wanted = { prefix, include_ext: includeExt, include_mime: includeMime };
+    const query = { wait_seconds: onProgress ? 1 : 20 };
+    let archive = await this.#api.post(route, wanted, { signal });
+    for (;;) {
+      if (archive.state === "failed") throw fromProblem(archive.error);
+      notify(onProgress, archive.progress);
+      if (archive.state === "ready") return archive;
+      archive = await this.#api.get(`${route}/${archive.archive_id}`, { query, signal });
+    }
+  }
+
+  #meta(attachmentId, { version, download, signal, attempts } = {}) {
+    const query = { inline: false, version, download };
+    return this.#api.get(this.#artifact(attachmentId), { query, signal, attempts });
+  }
+
+  #artifact(attachmentId) {
+    return `${this.#route}/artifacts/${encodeURIComponent(attachmentId)}`;
+  }
+}
+
+/** The link says `attachment`, so the browser streams it to disk and the page stays. */
+function save(url) {
+  Object.assign(document.createElement("a"), { href: url, download: "", rel: "noreferrer" }).click();
+}

@@ -1,0 +1,206 @@
+import { fromProblem, HoldallError, ignoring, unreadable } from "./errors.js";
+import { sha256 } from "./hashing.js";
+import { fileProblem, messageFileProblem } from "./limits.js";
+import { put } from "./put.js";
+import { Backoff, sleep } from "./retries.js";
+import { INLINE_BYTES, PART_BYTES } from "./uploader.js";
+
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
+
+/** One file's way into a session. Each `run` takes up what the one before, or an earlier page, left. */
+export class Transfer {
+  #uploader;
+  #file;
+  #options;
+  #declared;
+  #report;
+  #remote = null;
+  #note = null;
+  #sha256 = null;
+
+  /** `report` takes a state, and the bytes that have been sent. */
+  constructor(uploader, file, options, report) {
+    const { name, path, purpose, description, extra } = options;
+    this.#uploader = uploader;
+    this.#file = file;
+    this.#options = options;
+    this.#report = report;
+    this.#declared = {
+      name,
+      size: file.size,
+      mime_type: file.type || undefined,
+      purpose: path ? "workspace" : purpose,
+      description,
+      extra,
+    };
+  }
+
+  async run(signal) {
+    const { path, nodeId = null, description } = this.#options;
+    await this.#check();
+    if (path && this.#file.size <= INLINE_BYTES) {
+      return this.#uploader.write({ path, description, file: this.#file }, nodeId, signal);
+    }
+    if (this.#file.size > PART_BYTES) this.#note ??= this.#uploader.journal.hold(this.#file, this.#declared, path);
+    try {
+      const stored = await this.#uploader.turnsFor(this.#file).run(() => this.#store(signal), signal);
+      const change = { path, description, upload_id: this.#remote.upload_id };
+      const result = path ? await this.#uploader.write(change, nodeId, signal) : stored;
+      this.#dropNote();
+      return result;
+    } catch (error) {
+      if (!signal.aborted) await this.#afterFailure(error);
+      throw error;
+    }
+  }
+
+  /** Gives back what the service holds, even an attachment that was finished meanwhile. */
+  async discard() {
+    const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
+    this.#dropNote();
+    this.#remote = null;
+    if (!uploadId) return;
+    try {
+      await this.#uploader.cancel(uploadId);
+    } catch (error) {
+      // Whatever else is left, the service sweeps.
+      if (error.code === "upload_finished" && !this.#options.path) {
+        await this.#uploader.purge(uploadId).catch(() => {});
+      }
+    }
+  }
+
+  /** After an outage the parts are kept, for `retry` or for the same file chosen again. */
+  async #afterFailure(error) {
+    if (!error.transient && error.status !== 401) return this.discard();
+    this.#note?.release();
+    this.#note = null;
+  }
+
+  #dropNote() {
+    this.#note?.discard();
+    this.#note = null;
+  }
+
+  async #check() {
+    if (this.#options.path?.startsWith("attachments/")) {
+      throw new HoldallError("invalid_path", "The top-level attachments/ is reserved for uploads.");
+    }
+    const problemWith = this.#declared.purpose === "message" ? messageFileProblem : fileProblem;
+    const problem = problemWith(await this.#uploader.limits(), this.#declared);
+    if (problem) throw new HoldallError("limit_exceeded", problem);
+  }
+
+  async #store(signal) {
+    if (await this.#resume(signal)) {
+      // Another file can have the same name, size and date. The hash tells, and then this one starts afresh.
+      const stored = await this.#deliver(signal).catch(ignoring("content_mismatch"));
+      if (stored) return stored;
+    }
+    if (!(await this.#uploader.isSurelyNew(this.#file.size, signal))) {
+      this.#report("hashing", 0);
+      await this.#hash(signal);
+    }
+    this.#remote = await this.#uploader.begins.add({ ...this.#declared, sha256: this.#sha256 }, signal);
+    this.#note?.write(this.#remote.upload_id);
+    return this.#deliver(signal);
+  }
+
+  async #resume(signal) {
+    const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
+    const found = uploadId && (await this.#uploader.status(uploadId, signal).catch(ignoring("upload_not_found")));
+    this.#remote = found && found.state !== "failed" ? found : null;
+    return this.#remote !== null;
+  }
+
+  async #hash(signal) {
+    this.#sha256 ??= await this.#uploader.hashes.run(() => sha256(this.#file, signal), signal);
+  }
+
+  async #deliver(signal) {
+    const backoff = new Backoff(this.#uploader.api.retries, signal);
+    while (this.#remote.state === "pending") {
+      await together([(either) => this.#hash(either), (either) => this.#sendMissing(either)], signal);
+      this.#report("verifying", this.#file.size);
+      this.#remote = await this.#uploader.completions.add([this.#remote.upload_id, this.#sha256], signal);
+      if (this.#remote.state === "pending") {
+        const lost = "The file store keeps losing parts of the file.";
+        await backoff.pauseOrThrow(new HoldallError("bucket_refused", lost, { transient: true }));
+      }
+    }
+    return this.#verdict(signal);
+  }
+
+  async #sendMissing(signal) {
+    const backoff = new Backoff(this.#uploader.api.retries, signal);
+    while (this.#remote.state === "pending") {
+      try {
+        return await this.#sendParts(backoff, signal);
+      } catch (error) {
+        await backoff.pauseOrThrow(error);
+        // Fresh URLs, for only the parts that are still missing.
+        this.#remote = await this.#uploader.status(this.#remote.upload_id, signal);
+      }
+    }
+  }
+
+  /** Throws the first failure once the parts in flight have ended, so that none is cut off for another's. */
+  async #sendParts(backoff, signal) {
+    const { puts } = this.#uploader;
+    const waiting = [...this.#remote.parts];
+    const inFlight = new Map();
+    let arrived = this.#file.size - sum(waiting.map((part) => part.size));
+    let failure;
+    const report = () => this.#report("sending", arrived + sum([...inFlight.values()]));
+    const lane = async () => {
+      for (let part; !failure && (part = waiting.shift()); ) {
+        const bytes = this.#file.slice(part.offset, part.offset + part.size);
+        const onProgress = (loaded) => {
+          inFlight.set(part, loaded);
+          report();
+        };
+        try {
+          await puts.run(() => put(part, bytes, { signal, onProgress }), signal);
+          arrived += part.size;
+          backoff.reset();
+        } catch (error) {
+          failure ??= error;
+        }
+        inFlight.delete(part);
+      }
+    };
+    report();
+    await Promise.all(Array.from({ length: Math.min(puts.size, waiting.length) }, lane));
+    if (!failure) return;
+    // A browser reports a file that it can no longer read as a network error.
+    await this.#file
+      .slice(0, 1)
+      .arrayBuffer()
+      .catch((cause) => Promise.reject(unreadable(this.#file, cause)));
+    throw failure;
+  }
+
+  async #verdict(signal) {
+    for (let waited = 0; this.#remote.state === "verifying"; ) {
+      this.#report("verifying", this.#file.size);
+      const pause = Math.min(Math.max(waited / 10, 150), 2000);
+      waited += pause;
+      await sleep(pause, signal);
+      this.#remote = await this.#uploader.status(this.#remote.upload_id, signal);
+    }
+    const { attachment, error } = this.#remote;
+    if (!attachment) throw fromProblem(error);
+    // The service finishes an upload by itself if the page has left, without our hash to hold it to.
+    await this.#hash(signal);
+    if (attachment.sha256 === this.#sha256) return attachment;
+    throw new HoldallError("content_mismatch", `${this.#declared.name} changed while it was being sent.`);
+  }
+}
+
+/** Runs tasks side by side. The first failure stops the others, and is thrown when they have ended. */
+async function together(tasks, signal) {
+  const failed = new AbortController();
+  const either = AbortSignal.any([signal, failed.signal]);
+  await Promise.all(tasks.map((task) => task(either).catch((error) => failed.abort(error))));
+  either.throwIfAborted();
+}

@@ -1,0 +1,97 @@
+import { HoldallError, notify } from "./errors.js";
+import { Transfer } from "./transfer.js";
+
+const RUNNING = new Set(["waiting", "hashing", "sending", "verifying"]);
+
+/** What a page holds of one upload: its state, its progress and its controls. */
+export class Upload {
+  state = "waiting";
+  loaded = 0;
+  error = null;
+  result = null;
+  #transfer;
+  #onChange;
+  #stop;
+  #settle;
+  #running = Promise.resolve();
+
+  constructor(uploader, file, { onChange, signal, ...options }) {
+    if (!(file instanceof Blob)) throw new TypeError("upload takes a File or a Blob.");
+    const path = options.path || undefined;
+    this.file = file;
+    this.size = file.size;
+    this.name = options.name ?? path?.split("/").pop() ?? file.name ?? "file";
+    this.#onChange = onChange;
+    this.#transfer = new Transfer(uploader, file, { ...options, path, name: this.name }, (state, loaded) => {
+      if (RUNNING.has(this.state)) this.#change({ state, loaded });
+    });
+    this.#promise();
+    this.#start();
+    if (signal?.aborted) queueMicrotask(() => this.cancel());
+    else signal?.addEventListener("abort", () => this.cancel(), { once: true });
+  }
+
+  get progress() {
+    return this.size ? this.loaded / this.size : Number(this.state === "done");
+  }
+
+  pause() {
+    if (!RUNNING.has(this.state)) return;
+    this.#stop.abort();
+    this.#change({ state: "paused" });
+  }
+
+  resume() {
+    if (this.state !== "paused") return;
+    this.#start();
+    this.#change({ state: "waiting" });
+  }
+
+  retry() {
+    if (this.state === "failed") {
+      this.#promise();
+      this.#start();
+      this.#change({ state: "waiting", error: null });
+    }
+    return this.done;
+  }
+
+  async cancel() {
+    if (this.state === "done" || this.state === "cancelled") return;
+    const error = new HoldallError("upload_cancelled", `The upload of ${this.name} was cancelled.`);
+    this.#stop.abort();
+    this.#settle.reject(error);
+    this.#change({ state: "cancelled", error });
+    await this.#running;
+    await this.#transfer.discard();
+  }
+
+  #promise() {
+    this.done = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
+    // A page may follow `onChange` alone.
+    this.done.catch(() => {});
+  }
+
+  /** After the run before, which may still be learning what a request that it sent has done. */
+  #start() {
+    const { signal } = (this.#stop = new AbortController());
+    this.#running = this.#running.then(async () => {
+      if (signal.aborted || this.state === "done") return;
+      try {
+        const result = await this.#transfer.run(signal);
+        if (this.state === "cancelled") return;
+        this.#settle.resolve(result);
+        this.#change({ state: "done", loaded: this.size, result });
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#settle.reject(error);
+        this.#change({ state: "failed", error });
+      }
+    });
+  }
+
+  #change(fields) {
+    Object.assign(this, fields);
+    notify(this.#onChange, this);
+  }
+}

@@ -1,0 +1,116 @@
+import { Batcher } from "./batcher.js";
+import { ignoring, unreadable } from "./errors.js";
+import { Journal } from "./journal.js";
+import { Slots } from "./slots.js";
+
+const MIB = 1024 * 1024;
+export const PART_BYTES = 8 * MIB;
+export const INLINE_BYTES = MIB;
+// Below this, hashing a file takes about as long as asking whether that can wait.
+const QUICK_HASH_BYTES = 32 * MIB;
+const SIZES_PAGE = 200;
+// In base64 this stays under Lambda's 6 MB. A change may name 32 uploads, so each weighs a 32nd.
+const CHANGES_BYTES = 3 * MIB;
+const STAGED_WEIGHT = CHANGES_BYTES / 32;
+
+/** What a session's uploads share: batched requests, their turns, the limits and the journal. */
+export class Uploader {
+  #route;
+  #sessionId;
+  #limits;
+  #writers = new Map();
+  // A file waits here before it is begun, so that it neither holds quota nor lets its URLs expire.
+  #smallTurns = new Slots(200);
+  #largeTurns = new Slots(3);
+
+  constructor(api, sessionId, { puts, hashes }) {
+    Object.assign(this, { api, puts, hashes });
+    this.#sessionId = sessionId;
+    this.#route = `/sessions/${sessionId}`;
+    this.journal = new Journal(api.url + this.#route);
+    this.begins = new Batcher({
+      mostItems: 200,
+      send: async (files) => (await api.post(`${this.#route}/uploads`, { files })).uploads,
+    });
+    this.completions = new Batcher({
+      mostItems: 200,
+      send: async (pairs) => {
+        const body = { upload_ids: pairs.map(([id]) => id), sha256: Object.fromEntries(pairs) };
+        return (await api.post(`${this.#route}/uploads/complete`, body)).uploads;
+      },
+    });
+  }
+
+  turnsFor(file) {
+    return file.size > PART_BYTES ? this.#largeTurns : this.#smallTurns;
+  }
+
+  /** The session's own limits, or the stack's for a token that may not read them. */
+  limits() {
+    this.#limits ??= this.api
+      .get(this.#route)
+      .catch(ignoring("forbidden"))
+      .then(async (info) => (info ?? (await this.api.config())).limits)
+      .catch((error) => {
+        this.#limits = undefined;
+        throw error;
+      });
+    return this.#limits;
+  }
+
+  /** A large file of a size that the session lacks is no duplicate, so it can be hashed while it is sent. */
+  async isSurelyNew(size, signal) {
+    if (size <= QUICK_HASH_BYTES) return false;
+    const page = await this.api
+      .get(`/uploads/${this.#sessionId}`, { query: { limit: SIZES_PAGE }, signal })
+      .catch(ignoring("forbidden"));
+    return page?.next_page === null && !Object.values(page.attachments).some(({ ref }) => ref.size === size);
+  }
+
+  status(uploadId, signal) {
+    return this.api.get(`${this.#route}/uploads/${uploadId}`, { signal });
+  }
+
+  cancel(uploadId) {
+    this.journal.forget(uploadId);
+    return this.api.delete(`${this.#route}/uploads/${encodeURIComponent(uploadId)}`);
+  }
+
+  purge(attachmentId) {
+    return this.api.delete(`${this.#route}/artifacts/${encodeURIComponent(attachmentId)}`);
+  }
+
+  /** Puts a small `file`, or a staged `upload_id`, at a path of the workspace. */
+  write(change, nodeId, signal) {
+    if (!this.#writers.has(nodeId)) {
+      const writer = new Batcher({
+        mostItems: 1000,
+        mostWeight: CHANGES_BYTES,
+        weigh: ({ file, path, description = "" }) =>
+          (file?.size ?? STAGED_WEIGHT) + 3 * (path.length + description.length),
+        send: async (items) => {
+          const body = { node_id: nodeId, changes: await Promise.all(items.map(withContent)) };
+          return (await this.api.post(`${this.#route}/workspace/changes`, body)).changes;
+        },
+      });
+      this.#writers.set(nodeId, writer);
+    }
+    return this.#writers.get(nodeId).add(change, signal);
+  }
+}
+
+async function withContent({ file, ...change }) {
+  if (!file) return change;
+  const buffer = await file.arrayBuffer().catch((cause) => Promise.reject(unreadable(file, cause)));
+  return { ...change, content: toBase64(new Uint8Array(buffer)) };
+}
+
+function toBase64(bytes) {
+  if (bytes.toBase64) return bytes.toBase64();
+  const pieces = [];
+  // A call takes only so many arguments.
+  for (let offset = 0; offset < bytes.length; offset += 0x8000) {
+    pieces.push(String.fromCharCode.apply(null, bytes.subarray(offset, offset + 0x8000)));
+  }
+  return btoa(pieces.join(""));
+}

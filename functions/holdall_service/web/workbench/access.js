@@ -1,0 +1,36 @@
+// The tab's token, and what it says that it allows. The service decides: this only hides what would be refused.
+
+const KEY = "holdall:token";
+
+export function currentToken() {
+  try {
+    return window.holdallToken ?? sessionStorage.getItem(KEY);
+  } catch {
+    return null;
+  }
+}
+
+export function keepToken(token) {
+  window.holdallToken = token;
+  try {
+    if (token) sessionStorage.setItem(KEY, token);
+    else sessionStorage.removeItem(KEY);
+  } catch {
+    // Without storage the token lasts until a reload.
+  }
+}
+
+export function accessOf(token) {
+  const { scope, session, tenant } = claimsOf(token);
+  const scopes = String(scope).split(" ");
+  return { tenant, session, may: (wanted) => scopes.includes(wanted) || scopes.includes("admin") };
+}
+
+function claimsOf(token) {
+  try {
+    const bytes = atob(token.split(".")[1].replaceAll("-", "+").replaceAll("_", "/"));
+    return JSON.parse(new TextDecoder().decode(Uint8Array.from(bytes, (byte) => byte.charCodeAt(0)))) ?? {};
+  } catch {
+    return {};
+  }
+}

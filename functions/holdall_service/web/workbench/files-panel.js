@@ -1,0 +1,150 @@
+import { formatBytes } from "../client/index.js";
+import { button, coalesced, fill, h, iconButton, loading, placeholder } from "./dom.js";
+import { acceptDrops, picker } from "./intake.js";
+import { kindOf } from "./kinds.js";
+import { announce, complain } from "./notices.js";
+import { Tray } from "./tray.js";
+import { Tree } from "./tree.js";
+import { TreeModel } from "./tree-model.js";
+import { counted } from "./wording.js";
+
+const DRAW_MS = 60;
+const ANNOUNCE_MS = 3000;
+const isKind = (...kinds) => ({ file }) => kinds.includes(kindOf(file.mime_type));
+const FILTERS = {
+  "All files": () => true,
+  Changed: ({ mark }) => Boolean(mark),
+  Uploads: ({ file }) => file.source === "upload",
+  Workspace: ({ file }) => file.source === "workspace",
+  Images: isKind("image"),
+  Text: isKind("text"),
+  PDFs: ({ file }) => file.mime_type === "application/pdf",
+  "Audio and video": isKind("audio", "video"),
+};
+
+export class FilesPanel {
+  takesFiles = false;
+  #session;
+  #access;
+  #tray;
+  #tree;
+  #files = null;
+  #fileBytes = null;
+  #unannounced = 0;
+  #model = new TreeModel();
+  #drawSoon = coalesced(() => this.#draw(), DRAW_MS);
+  #announceSoon = coalesced(() => this.#announceChanges(), ANNOUNCE_MS);
+  #fileInput = picker(this, { "aria-label": "Files to add" });
+  #folderInput = picker(this, { "aria-label": "Folder to add", webkitdirectory: true });
+  #addFiles = iconButton("upload", "Add files", () => this.#fileInput.click());
+  #addFolder = iconButton("folder", "Add a folder", () => this.#folderInput.click());
+  #download = button("Download all", () => this.#downloadAll(), { symbol: "download" });
+  #zipping = h("div.zipping.line", { hidden: true });
+  #search = h("input", { type: "search", placeholder: "Filter by path", "aria-label": "Filter by path", oninput: this.#drawSoon });
+  #filter = h("select", { "aria-label": "Show", onchange: this.#drawSoon }, Object.keys(FILTERS).map((name) => h("option", {}, name)));
+  #state = h("div.state", {}, loading("Loading files…"));
+  #count = h("span.count");
+  #clearMarks = button("Clear marks", () => this.#clear(), { style: "link" });
+
+  constructor(session, access, open) {
+    this.#session = session;
+    this.#access = access;
+    this.#tray = new Tray(session);
+    const onToggle = (folder) => {
+      folder.isOpen = !folder.isOpen;
+      this.#draw();
+    };
+    this.#tree = new Tree({ onOpen: open, onToggle });
+    this.#tree.show([]);
+    this.#download.disabled = this.#clearMarks.hidden = this.#addFiles.hidden = this.#addFolder.hidden = true;
+    this.element = h(
+      "section.files",
+      { "aria-labelledby": "files-heading" },
+      h("div.line.head", {}, h("h2", { id: "files-heading" }, "Files"), this.#addFiles, this.#addFolder, this.#download),
+      this.#fileInput,
+      this.#folderInput,
+      this.#zipping,
+      h("div.line.filters", {}, this.#search, this.#filter),
+      this.#tree.element,
+      this.#state,
+      this.#tray.element,
+      h("div.line.foot", {}, this.#count, this.#clearMarks),
+    );
+    acceptDrops(this.element, "Drop files or folders", this);
+    if (access.may("upload")) this.#tray.showInterrupted();
+  }
+
+  configure({ state, limits }) {
+    this.takesFiles = state === "open" && this.#access.may("upload");
+    this.#fileBytes = limits.file_bytes;
+    this.#addFiles.hidden = !this.takesFiles;
+    this.#addFolder.hidden = !this.takesFiles || !this.#access.may("workspace");
+    this.#drawSoon();
+  }
+
+  add(found) {
+    this.#tray.add(found);
+  }
+
+  show(files, changes) {
+    this.#files = files;
+    if (!changes) {
+      this.#model.reset(files);
+      return this.#draw();
+    }
+    for (const change of changes) this.#model.apply(change);
+    this.#unannounced += changes.length;
+    this.#announceSoon();
+    this.#drawSoon();
+  }
+
+  #announceChanges() {
+    if (this.element.isConnected) announce(`${counted(this.#unannounced, "file")} changed.`);
+    this.#unannounced = 0;
+  }
+
+  #clear() {
+    this.#model.clearMarks();
+    this.#draw();
+    this.#tree.element.focus();
+  }
+
+  #draw() {
+    if (!this.#files) return;
+    const words = this.#search.value.trim().toLowerCase();
+    const filter = FILTERS[this.#filter.value];
+    const accepts = (leaf) => leaf.searchText.includes(words) && filter(leaf);
+    const { rows, count } = this.#model.rows(accepts, { openAll: Boolean(words) });
+    const isFiltered = Boolean(words) || this.#filter.selectedIndex > 0;
+    const all = counted(this.#files.size, "file");
+    fill(this.#state, !rows.length && this.#nothing(isFiltered));
+    this.#tree.show(rows);
+    this.#count.textContent = isFiltered ? `${count.toLocaleString("en")} of ${all}` : all;
+    this.#clearMarks.hidden = !this.#model.markCount;
+    this.#download.disabled = !this.#files.size;
+  }
+
+  #nothing(isFiltered) {
+    if (isFiltered) return placeholder("file", "No file matches", "Change the filters to see more.");
+    const invitation = this.takesFiles && `Drop files or folders here, up to ${formatBytes(this.#fileBytes)} a file.`;
+    return placeholder("folder", "No files yet", invitation);
+  }
+
+  async #downloadAll() {
+    if (!this.#zipping.hidden) return;
+    const stop = new AbortController();
+    const progress = h("progress", { max: 1, "aria-label": "Building the zip" });
+    fill(this.#zipping, h("small", {}, "Building the zip"), progress, button("Cancel", () => stop.abort(), { style: "link" }));
+    this.#zipping.hidden = false;
+    try {
+      const onProgress = (done) => done && (progress.value = done);
+      const { size } = await this.#session.downloadArchive({ onProgress, signal: stop.signal });
+      announce(`Downloading a zip of ${formatBytes(size)}.`);
+    } catch (error) {
+      complain(error);
+    } finally {
+      if (this.#zipping.contains(document.activeElement)) this.#download.focus();
+      this.#zipping.hidden = true;
+    }
+  }
+}

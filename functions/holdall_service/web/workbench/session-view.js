@@ -1,0 +1,144 @@
+import { Composer } from "./composer.js";
+import { button, coalesced, fill, h } from "./dom.js";
+import { acceptDrops } from "./intake.js";
+import { FilesPanel } from "./files-panel.js";
+import { History } from "./history.js";
+import { ask, complain } from "./notices.js";
+import { showPreview } from "./preview.js";
+
+const CONNECTION = {
+  connecting: "Connecting",
+  live: "Live",
+  polling: "Live, by polling",
+  reconnecting: "Reconnecting",
+  closed: "Disconnected",
+};
+const INFO_MS = 1500;
+
+/** One session: its conversation and its files, fed by one subscription while it is shown. */
+export class SessionView {
+  #session;
+  #access;
+  #listeners;
+  #history;
+  #composer;
+  #files;
+  #shown = null;
+  #isClosed = false;
+  #bar = h("div.bar");
+  #actions = h("div.actions");
+  #connection = h("span.connection", { role: "status" });
+  #closedBadge = h("span.badge", { hidden: true }, "Closed");
+  #refreshSoon = coalesced(() => this.#refresh(), INFO_MS);
+
+  constructor(session, access, listeners) {
+    this.id = session.id;
+    this.#session = session;
+    this.#access = access;
+    this.#listeners = listeners;
+    const open = (file) => showPreview(session, access, file);
+    this.#history = new History(session, open);
+    this.#composer = new Composer(session, access, (message) => this.#history.addOwn(message));
+    this.#files = new FilesPanel(session, access, open);
+    const parts = [this.#history.element, this.#composer.element];
+    const conversation = h("section.conversation", { "aria-label": "Conversation" }, parts);
+    acceptDrops(conversation, "Drop to attach to your message", this.#composer);
+    const panes = h("div.panes", {}, conversation, this.#files.element);
+    this.element = h("div.session", {}, this.#bar, this.#switcher(panes), panes);
+  }
+
+  enter(menu) {
+    const { signal } = (this.#shown = new AbortController());
+    fill(this.#bar, menu, h("h1", { title: this.id }, this.id), this.#closedBadge, this.#connection, this.#actions);
+    this.#showConnection("connecting");
+    this.#refresh();
+    this.#session.subscribe({
+      signal,
+      onFiles: (files, changes) => {
+        this.#files.show(files, changes);
+        this.#composer.follow(changes);
+        if (changes) this.#history.follow(changes);
+        else this.#history.reload(signal);
+        this.#refreshSoon();
+      },
+      onEvent: (event) => {
+        if (event.type === "message") this.#history.expect(event, signal);
+        if (event.type === "session") this.#refresh();
+      },
+      onState: (state, error) => {
+        this.#showConnection(state, error);
+        if (state === "closed" && error) this.#listeners.onEnded(error);
+      },
+    });
+  }
+
+  leave() {
+    this.#shown.abort();
+  }
+
+  async #refresh() {
+    try {
+      this.#showInfo(await this.#session.info({ signal: this.#shown.signal }));
+    } catch (error) {
+      // The subscription meets the same refusals, and reports them.
+      if (error.transient) this.#refreshSoon();
+      else if (!error.status) complain(error);
+    }
+  }
+
+  #showInfo(info) {
+    const wasClosed = this.#isClosed;
+    // A session never opens again, so an answer that says so is an older one.
+    if (wasClosed && info.state === "open") return;
+    this.#isClosed = info.state !== "open";
+    this.#closedBadge.hidden = !this.#isClosed;
+    this.#listeners.onInfo(info);
+    this.#composer.configure(info);
+    this.#files.configure(info);
+    if (!this.#access.may("admin") || (this.#actions.hasChildNodes() && wasClosed === this.#isClosed)) return;
+    fill(
+      this.#actions,
+      !this.#isClosed && button("Close session", () => this.#askToClose(), { style: "quiet", symbol: "lock" }),
+      button("Delete session", () => this.#askToDelete(), { style: "quiet", symbol: "trash" }),
+    );
+  }
+
+  #showConnection(state, error) {
+    this.#connection.dataset.state = state;
+    this.#connection.textContent = CONNECTION[state];
+    this.#connection.title = error?.message ?? "";
+  }
+
+  #askToClose() {
+    ask({
+      title: `Close ${this.id}?`,
+      text: "It will take no more files or messages, and cannot be opened again. Its files stay readable.",
+      verb: "Close",
+      action: async () => this.#showInfo(await this.#session.close()),
+    });
+  }
+
+  #askToDelete() {
+    ask({
+      title: `Delete ${this.id}?`,
+      text: "Its files and messages are erased for good, and its id cannot be used again.",
+      verb: "Delete",
+      style: "danger",
+      action: async () => {
+        await this.#session.delete();
+        this.#listeners.onDeleted();
+      },
+    });
+  }
+
+  /** A narrow screen shows one pane at a time. */
+  #switcher(panes) {
+    const choose = (chosen) => {
+      panes.dataset.shown = chosen;
+      for (const each of buttons) each.setAttribute("aria-pressed", each.textContent === chosen);
+    };
+    const buttons = ["Conversation", "Files"].map((pane) => button(pane, () => choose(pane), { style: "tab" }));
+    choose("Conversation");
+    return h("div.switcher", {}, buttons);
+  }
+}

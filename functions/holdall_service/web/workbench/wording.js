@@ -1,0 +1,16 @@
+const NUMBER = new Intl.NumberFormat("en");
+const TIME = new Intl.DateTimeFormat(undefined, { timeStyle: "short" });
+const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+
+export const counted = (count, noun) => `${NUMBER.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function when(epochSeconds) {
+  const date = new Date(epochSeconds * 1000);
+  return (date.toDateString() === new Date().toDateString() ? TIME : DATE_AND_TIME).format(date);
+}
+
+export function statusOf({ state, progress, error }) {
+  if (state === "failed") return error.message;
+  if (state === "sending") return `${Math.floor(progress * 100)}%`;
+  return { waiting: "Waiting", hashing: "Preparing", verifying: "Verifying" }[state] ?? "";
+}
