@@ -8,12 +8,12 @@ import jwt
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from holdall_service.handlers.api import ROUTERS
+from holdall_service.api.topics import EVERY_TOPIC, routers, topics_for
 from holdall_service.operations.sockets import INCOMING
 from holdall_service.protocol.tokens import Scope
 from tests.support.tenants import Tenant, next_frame, ok, refusal
 
-ROUTES = {route.name: route for router in ROUTERS for route in router.routes}
+ROUTES = {route.name: route for router in routers(EVERY_TOPIC) for route in router.routes}
 PUBLIC = {"reference", "follow_link", "workbench", "workbench_asset"}
 
 
@@ -136,6 +136,13 @@ def bad_tokens(world):
 
 def test_no_route_is_forgotten():
     assert set(CALLS) | PUBLIC == set(ROUTES)
+
+
+def test_each_route_is_among_the_few_that_its_path_loads():
+    for route in (each for each in ROUTES.values() if each.path.startswith("/api/")):
+        topics = topics_for(route.path)
+        assert len(topics) <= 2
+        assert any(route in router.routes for router in routers(topics))
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -214,7 +214,10 @@ def test_neutral_blocks_are_typed(session):
 
 
 def test_a_cold_start_loads_neither_pillow_nor_pypdf():
-    check = "import sys, holdall_service.handlers.api; sys.exit(bool({'PIL', 'pypdf'} & set(sys.modules)))"
+    check = (
+        "import sys, holdall_service.api.topics as t; t.routers(t.EVERY_TOPIC); "
+        "sys.exit(bool({'PIL', 'pypdf'} & set(sys.modules)))"
+    )
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
 
 

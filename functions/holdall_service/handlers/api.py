@@ -1,21 +1,6 @@
-"""The API function. The long-polls have their own, and are here so that the reference lists them."""
+"""The API function. It has the long-polls too, so that the reference lists them."""
 
-from holdall_service.api.routes import (
-    archives,
-    events,
-    files,
-    messages,
-    reference,
-    sessions,
-    uploads,
-    workbench,
-    workspaces,
-)
+from holdall_service.api.topics import topics_for
 from holdall_service.handlers.http import serving
 
-ROUTERS = [
-    each.router
-    for each in (sessions, uploads, files, workspaces, messages, events, archives, reference, workbench)
-]
-
-handler = serving(*ROUTERS)
+handler = serving(topics_for)
