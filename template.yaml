@@ -585,7 +585,7 @@ Resources:
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
-                Resource: !Ref SigningSecret
+                Resource: !GetAtt SigningSecret.Id
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
@@ -640,7 +640,7 @@ Resources:
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
-                Resource: !Ref SigningSecret
+                Resource: !GetAtt SigningSecret.Id
               - Effect: Allow
                 Action: [dynamodb:GetItem]
                 Resource: !GetAtt CatalogTable.Arn
@@ -674,7 +674,7 @@ Resources:
                 Resource: !GetAtt Logs.Arn
               - Effect: Allow
                 Action: [secretsmanager:GetSecretValue]
-                Resource: !Ref SigningSecret
+                Resource: !GetAtt SigningSecret.Id
               - Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt CatalogTable.Arn
@@ -1227,7 +1227,7 @@ Outputs:
     Value: !Sub wss://${SocketApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
   SigningSecretArn:
     Description: The secret that your backend signs tokens with.
-    Value: !Ref SigningSecret
+    Value: !GetAtt SigningSecret.Id
   BucketName:
     Description: The bucket that holds the files.
     Value: !Ref Bucket

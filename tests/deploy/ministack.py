@@ -47,6 +47,7 @@ class Owner:
 
     def __init__(self, endpoint):
         self.endpoint = endpoint
+        self.api_url = endpoint.replace("localhost", "127.0.0.1")
         self._session = boto3.Session("test", "test", region_name=REGION)
 
     def client(self, service):
@@ -99,7 +100,7 @@ def ministack():
 
 
 def adapt(owner):
-    """The only changes to what was deployed: addresses, and libraries for this processor. Returns the URL."""
+    """The only changes to what was deployed: addresses, plain HTTP, and libraries for this processor."""
     apis = owner.resources("AWS::ApiGatewayV2::Api")
     sockets = f"{owner.endpoint}/_aws/execute-api/{apis['SocketApi']}/live"
     variables = {
@@ -119,7 +120,8 @@ def adapt(owner):
     gateway = owner.client("apigatewayv2")
     gateway.create_domain_name(DomainName="127.0.0.1")
     gateway.create_api_mapping(DomainName="127.0.0.1", ApiId=apis["HttpApi"], Stage="$default")
-    return owner.endpoint.replace("localhost", "127.0.0.1")
+    # The policy's one statement requires TLS. A test puts it back, to see it refuse.
+    owner.client("s3").delete_bucket_policy(Bucket=owner.resources("AWS::S3::Bucket")["Bucket"])
 
 
 def _fetch_bundle(owner):
@@ -150,14 +152,15 @@ def _answers(owner):
 def main(command):
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with ministack() as owner:
-        deploying = ["--allow-origin", APP_ORIGIN, "--set", "RetentionDays=7", "--json"]
+        deploying = [f"--allow-origin={APP_ORIGIN},{owner.api_url}", "--set=RetentionDays=7", "--json"]
         assert json.loads(owner.holdall("deploy", "--stack", STACK, *deploying))["region"] == REGION
+        adapt(owner)
+        # No HOLDALL_TEST_ORIGIN: MiniStack answers an API's preflights itself, where AWS passes them on.
         target = {
-            "HOLDALL_TEST_URL": adapt(owner),
+            "HOLDALL_TEST_URL": owner.api_url,
             "HOLDALL_TEST_TOKEN": owner.holdall(
                 "token", "--stack", STACK, "--tenant", "tests", "--scope", "admin"
             ).strip(),
-            "HOLDALL_TEST_ORIGIN": APP_ORIGIN,
             "HOLDALL_TEST_MINISTACK": owner.endpoint,
         }
         return subprocess.run(command, env=os.environ | target).returncode

@@ -1,12 +1,18 @@
-"""What cfn-lint does not check: that SAM can translate the template, and that each role is narrow."""
+"""What cfn-lint does not check: that SAM can translate the template, and its roles and defaults are safe."""
 
 import importlib
+import json
+import re
 from pathlib import Path
 
 import pytest
 from samtranslator.parser.parser import Parser
 from samtranslator.translator.translator import Translator
 from samtranslator.yaml_helper import yaml_parse
+
+from holdall_infra.template import Template
+
+KEY = "arn:aws:kms:us-east-1:123456789012:key/1"
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +36,77 @@ def test_each_function_has_a_handler_and_a_role_of_its_own(resources):
         assert callable(getattr(importlib.import_module(module), name))
 
 
-def test_no_role_has_a_wildcard_action_or_resource(resources):
-    for role in of_type(resources, "AWS::IAM::Role"):
+def declared(kind, **parameters):
+    return Template(parameters, {"HttpApi.ApiEndpoint": "https://api"}).resources(f"AWS::{kind}")
+
+
+def test_no_role_has_a_wildcard_action_or_resource():
+    for role in declared("IAM::Role").values():
         assert "ManagedPolicyArns" not in role
         for statement in role["Policies"][0]["PolicyDocument"]["Statement"]:
             assert "*" not in str(statement["Action"])
             assert statement["Resource"] != "*"
+
+
+def test_data_outlives_the_stack(resources):
+    kinds = ("S3::Bucket", "S3::BucketPolicy", "DynamoDB::Table", "SecretsManager::Secret", "Logs::LogGroup")
+    policies = [resources[name].get("DeletionPolicy") for kind in kinds for name in declared(kind)]
+    assert policies == ["RetainExceptOnCreate"] * 7
+
+
+@pytest.mark.parametrize(
+    ("key", "expected"),
+    [("", {"SSEAlgorithm": "AES256"}), (KEY, {"SSEAlgorithm": "aws:kms", "KMSMasterKeyID": KEY})],
+)
+def test_the_bucket_is_encrypted_with_or_without_a_key(key, expected):
+    encryption = declared("S3::Bucket", KmsKeyArn=key)["Bucket"]["BucketEncryption"]
+    assert encryption["ServerSideEncryptionConfiguration"][0]["ServerSideEncryptionByDefault"] == expected
+
+
+def test_a_key_covers_the_tables_and_the_secret_and_every_role_may_use_it():
+    for table in declared("DynamoDB::Table", KmsKeyArn=KEY).values():
+        assert table["SSESpecification"]["KMSMasterKeyId"] == KEY
+    assert declared("SecretsManager::Secret", KmsKeyArn=KEY)["SigningSecret"]["KmsKeyId"] == KEY
+    for role in declared("IAM::Role", KmsKeyArn=KEY).values():
+        assert role["ManagedPolicyArns"] == ["KeyUse"]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "origins"),
+    [
+        ({}, []),
+        ({"AllowedOrigins": "https://a,https://b"}, ["https://a", "https://b"]),
+        ({"DomainName": "files.example.com"}, ["https://files.example.com"]),
+    ],
+)
+def test_the_bucket_takes_uploads_from_the_given_pages_and_the_workbench(parameters, origins):
+    uploading = declared("S3::Bucket", **parameters)["Bucket"]["CorsConfiguration"]["CorsRules"][0]
+    assert uploading["AllowedOrigins"] == [*origins, "https://api"]
+
+
+def test_a_dns_record_needs_both_a_domain_and_a_zone():
+    assert not declared("Route53::RecordSet", HostedZoneId="Z1")
+    assert not declared("Route53::RecordSet", DomainName="files.example.com")
+    assert declared("Route53::RecordSet", DomainName="files.example.com", HostedZoneId="Z1")
+
+
+def test_both_apis_are_throttled_and_log_nothing_that_can_hold_a_token():
+    harmless = {
+        *("requestTime", "identity.sourceIp", "httpMethod", "routeKey", "status", "connectionId"),
+        *("responseLatency", "responseLength", "error.responseType", "requestId", "integration.requestId"),
+    }
+    http, socket = declared("ApiGatewayV2::Stage", SocketAccessLogs="true").values()
+    for stage in (http, socket):
+        assert int(stage["DefaultRouteSettings"]["ThrottlingRateLimit"]) > 0
+        assert not stage["DefaultRouteSettings"].get("DataTraceEnabled")
+        line = stage["AccessLogSettings"]["Format"]
+        assert "\n" not in line
+        assert json.loads(line)["status"] == "$context.status"
+        assert set(re.findall(r"\$context\.([\w.]+)", line)) <= harmless
+
+
+def test_each_alarm_reaches_the_topic_and_the_dashboard():
+    alarms = declared("CloudWatch::Alarm")
+    assert all(each["AlarmActions"] == ["AlarmTopic"] for each in alarms.values())
+    widgets = json.loads(declared("CloudWatch::Dashboard")["Dashboard"]["DashboardBody"])["widgets"]
+    assert sorted(widgets[0]["properties"]["alarms"]) == sorted(alarms)

@@ -1,0 +1,59 @@
+"""The guides' samples run, and their tables agree with the template."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from holdall import Holdall, NotFound, Unauthorized
+from holdall_infra.template import Template, declared_parameters
+from tests.support.standins import require_program
+
+ROOT = Path(__file__).parents[2]
+
+
+def page(name):
+    return (ROOT / f"docs/{name}.md").read_text()
+
+
+def sample(language):
+    return re.search(rf"```{language}\n(.*?)```", page("security"), re.DOTALL)[1]
+
+
+def mint_in_python(*arguments):
+    exec(sample("python"), defined := {})
+    return defined["mint"](*arguments, *[None] * (3 - len(arguments)))
+
+
+def mint_in_node(*arguments):
+    script = sample("js") + "console.log(mint(...process.argv.slice(1)));"
+    command = [require_program("node"), "--input-type=module", "--eval", script, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+@pytest.mark.parametrize("mint", [mint_in_python, mint_in_node])
+def test_a_minted_token_reaches_its_session_alone(stack, tenant, mint):
+    mine, other = tenant.session(), tenant.session()
+    with Holdall(stack.url, mint(stack.secret, tenant.name, mine.id)) as client:
+        assert client.session(mine.id).send("hello").text == "hello"
+        with pytest.raises(NotFound):
+            client.session(other.id).info()
+    with Holdall(stack.url, mint(stack.secret, tenant.name)) as forgetful, pytest.raises(Unauthorized):
+        forgetful.session(other.id).info()
+
+
+def test_each_alarm_has_its_advice():
+    advised = re.findall(r"^\| `(\w+Alarm)` \|", page("operating"), re.MULTILINE)
+    assert sorted(advised) == sorted(Template({}, {}).resources("AWS::CloudWatch::Alarm"))
+
+
+def test_each_setting_is_documented():
+    text = page("deploying") + page("api")
+    assert [name for name in declared_parameters() if f"`{name}`" not in text] == []
+
+
+def test_each_check_that_checkov_skips_has_its_reason():
+    skipped = yaml.safe_load((ROOT / ".ci/tools/checkov.yaml").read_text())["skip-check"]
+    assert re.findall(r"^\| `(CKV_\w+)` \|", page("security"), re.MULTILINE) == skipped
