@@ -1,10 +1,13 @@
 """The two pages under test: a customer's app on the library, and the workbench."""
 
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
+
+from tests.support.standins import require_program
 
 ROOT = Path(__file__).parents[2]
 LIBRARY = ROOT / "functions/holdall_service/web"
@@ -14,7 +17,8 @@ _CONNECT = """async ([url, id]) => {
     window.lib = await import("/holdall/index.js");
     window.tokensAsked = 0;
     const token = () => (tokensAsked++, mintToken());
-    window.holdall = new lib.Holdall({ url, token, retries: { attempts: 4, firstPauseMs: 20, longestPauseMs: 200 } });
+    const retries = { attempts: 4, firstPauseMs: 20, longestPauseMs: 200 };
+    window.holdall = new lib.Holdall({ url, token, retries });
     window.session = holdall.session(id);
     window.chosen = () => document.querySelector("input").files[0];
     window.failure = (promise) => promise.then(() => null, ({ code, message }) => ({ code, message }));
@@ -24,6 +28,11 @@ _CONNECT = """async ([url, id]) => {
 def npm_package(name):
     path = ROOT / "build/browser/node_modules" / name
     return path if path.exists() else pytest.skip(f"{name} is not installed: run .ci/browser")
+
+
+def run_program(name, *arguments, cwd):
+    done = subprocess.run([require_program(name), *arguments], cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def soon(page, check):

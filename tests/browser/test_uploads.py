@@ -113,7 +113,8 @@ def test_cancelling_at_any_stage_leaves_nothing(app, session, tmp_path, state):
     app.choose(random_file(tmp_path, 9 * MIB)[0])
     error = app.run(
         """let cancelling;
-        const onChange = (upload) => upload.state === given && setTimeout(() => (cancelling ??= upload.cancel()), 20);
+        const cancel = (upload) => (cancelling ??= upload.cancel());
+        const onChange = (upload) => upload.state === given && setTimeout(cancel, 20, upload);
         const error = await failure(session.upload(chosen(), { onChange }).done);
         await cancelling;
         return error;""",
@@ -161,7 +162,8 @@ def test_a_token_that_may_only_upload_is_enough(app, tmp_path):
 
 def test_a_path_gets_versions_whatever_the_size(app, session):
     written = app.run("""
-        const put = (size) => session.upload(new Blob([new Uint8Array(size)]), { path: "a/b.bin", nodeId: "me" }).done;
+        const options = { path: "a/b.bin", nodeId: "me" };
+        const put = (size) => session.upload(new Blob([new Uint8Array(size)]), options).done;
         return [await put(0), await put(2 * 2 ** 20), await put(2 * 2 ** 20)];""")
     assert [each["change_type"] for each in written] == ["created", "updated", None]
     assert [(each["node_id"], each["size"]) for each in session.events()] == [("me", 0), ("me", 2 * MIB)]

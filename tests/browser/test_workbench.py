@@ -90,7 +90,8 @@ def test_files_are_picked_dragged_and_pasted_into_a_message(workbench, page, ses
     workbench.message.fill("Three files")
     page.evaluate(
         """(bytes) => navigator.clipboard.write([
-            new ClipboardItem({ "image/png": new Blob([Uint8Array.from(bytes)], { type: "image/png" }) })])""",
+            new ClipboardItem({ "image/png": new Blob([Uint8Array.from(bytes)], { type: "image/png" }) })
+        ])""",
         list(PICTURE.read_bytes()),
     )
     page.keyboard.press("Control+V")

@@ -9,7 +9,7 @@ const WAIT_SECONDS = 25;
 const PAGE_EVENTS = 100;
 const SOCKET_TRIES = 2;
 const POLLING_MS = 60_000;
-// A socket that lasts this long, or brings an event, was a working one.
+// A socket that lasts this long, or brings an event, is replaced without a growing pause.
 const STEADY_MS = 5000;
 
 /** A session's files, kept current, and each event once and in order, whatever happens to the connection. */
@@ -76,12 +76,8 @@ export class Subscription {
       this.#socketFailures = SOCKET_TRIES - 1;
       return;
     }
-    if (await this.#listen()) {
-      this.#socketFailures = 0;
-      this.#backoff.reset();
-    } else {
-      this.#socketFailures += 1;
-    }
+    await this.#listen();
+    this.#socketFailures = this.state === "live" ? 0 : this.#socketFailures + 1;
     if (this.state === "live") this.#become("reconnecting");
     await this.#backoff.pause();
   }
@@ -101,7 +97,7 @@ export class Subscription {
     this.#take(await this.#api.get(`/sessions/${this.#session.id}/events`, { query, ...this.#once }));
   }
 
-  /** Follows one socket to its end, and says whether it worked. */
+  /** Follows one socket to its end. */
   async #listen() {
     const url = new URL((await this.#api.config(this.#once)).ws_url);
     const query = { token: await this.#api.tokens.current(), session_id: this.#session.id, after: this.cursor };
@@ -118,7 +114,7 @@ export class Subscription {
         this.#take(data);
       }
     }
-    return this.cursor > query.after || Date.now() - greetedAt > STEADY_MS;
+    if (this.cursor > query.after || Date.now() - greetedAt > STEADY_MS) this.#backoff.reset();
   }
 
   #take({ events, next_cursor: nextCursor }) {

@@ -127,7 +127,7 @@ export class FilesPanel {
   #nothing(isFiltered) {
     if (isFiltered) return placeholder("file", "No file matches", "Change the filters to see more.");
     const invitation = this.takesFiles && `Drop files or folders here, up to ${formatBytes(this.#fileBytes)} a file.`;
-    return placeholder("folder", "No files yet", invitation);
+    return placeholder("folder", "No files", invitation);
   }
 
   async #downloadAll() {

@@ -76,8 +76,8 @@ export class History {
           this.#add(message);
           this.#cursor = message.sequence;
         }
-        const text = "Attach a file and send a message. What an agent writes in answer appears here and under Files.";
-        fill(this.#state, !this.#entries.hasChildNodes() && placeholder("chat", "No messages yet", text));
+        const text = "Messages appear here with their attachments, and so do the files that an agent writes in answer.";
+        fill(this.#state, !this.#entries.hasChildNodes() && placeholder("chat", "No messages", text));
         this.#entries.setAttribute("aria-live", "polite");
       } catch (error) {
         const again = button("Try again", () => this.#enqueue(signal));

@@ -80,7 +80,7 @@ export class Tree {
       row.content = content;
       fill(element, node.file ? fileCells(node) : folderCells(node, isOpen));
       element.dataset.mark = node.mark ?? "";
-      element.title = node.file?.source === "workspace" ? node.file.path : node.name;
+      element.title = node.file?.node_id ? `${node.file.path}, by ${node.file.node_id}` : node.name;
       element.ariaLevel = level;
       element.ariaExpanded = node.file ? null : isOpen;
       element.style.setProperty("--depth", Math.min(level - 1, DEEPEST_INDENT));
@@ -142,7 +142,7 @@ const fileCells = ({ name, file, mark }) => [
   icon(kindOf(file.mime_type)),
   h("span.name", {}, name),
   mark && h(`span.badge.${mark}`, {}, mark),
-  file.node_id && h("small.node", {}, h("span.unseen", {}, "by "), file.node_id),
+  (file.node_id || mark) && h("small.node", {}, file.node_id && h("span.unseen", {}, "by "), file.node_id),
   h("small.size", {}, formatBytes(file.size)),
 ];
 

@@ -1,0 +1,63 @@
+"""Times the workbench. It is no part of the test run: `pytest -s tests/browser/speed.py`."""
+
+import random
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.tenants import MIB
+
+WATCH = """() => {
+    window.longest = 0;
+    new PerformanceObserver((tasks) => {
+        for (const { duration } of tasks.getEntries()) longest = Math.max(longest, Math.round(duration));
+    }).observe({ type: "longtask" });
+}"""
+# A screenful further in each frame, so that every row is new.
+SCROLL = """async (tree) => {
+    const frames = [];
+    for (let step = 0, last = await new Promise(requestAnimationFrame); step < 90; step++) {
+        tree.scrollTop += tree.clientHeight;
+        const now = await new Promise(requestAnimationFrame);
+        frames.push(now - last);
+        last = now;
+    }
+    return Math.round(frames.sort((a, b) => a - b)[45]);
+}"""
+SHOWN = "(text) => document.querySelector('.count')?.textContent === text && performance.now()"
+
+
+def seconds_until(page, text, action):
+    started = time.perf_counter()
+    action()
+    page.wait_for_function(SHOWN, arg=text, timeout=240_000)
+    return f"{time.perf_counter() - started:.2f} s"
+
+
+@pytest.mark.parametrize("count", [10, 5000, 12_000])
+def test_a_folder(workbench, page, session, tmp_path, count):
+    for number in range(count):
+        path = tmp_path / f"data/{number // 500}/file-{number}.txt"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(random.Random(number).randbytes(512).hex())
+    workbench.open(session)
+    page.evaluate(WATCH)
+    files, search = f"{count:,} files", page.get_by_label("Filter by path")
+    figures = {"drop": seconds_until(page, files, lambda: workbench.drop("Files", tmp_path / "data"))}
+    figures["longest task"] = f"{page.evaluate('longest')} ms"
+    session.tenant.stack.wait_idle()
+    figures["reload"] = seconds_until(page, files, page.reload)
+    figures["median frame"] = f"{workbench.tree.evaluate(SCROLL)} ms"
+    figures["filter"] = seconds_until(page, f"1 of {files}", lambda: search.fill("file-7.txt"))
+    print(f"\n{files}: {figures}")
+
+
+def test_a_large_file(workbench, page, session, tmp_path):
+    (tmp_path / "large.bin").write_bytes(random.Random(0).randbytes(100 * MIB))
+    workbench.open(session)
+    page.evaluate(WATCH)
+    for name, files in {"new": "1 file", "duplicate": "2 files"}.items():
+        took = seconds_until(page, files, lambda: workbench.drop("Files", tmp_path / "large.bin"))
+        expect(page.get_by_text("Uploading")).to_be_hidden()
+        print(f"\n100 MiB, {name}: {took}, longest task {page.evaluate('longest')} ms")

@@ -1,0 +1,119 @@
+"""What people install and run: the npm package's types, the wheel, `dev --demo` and the SaaS example."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from playwright.sync_api import expect
+
+from holdall_service import __version__
+from holdall_service.protocol import attachments, events, limits, messages, sessions
+from tests.browser.pages import LIBRARY, ROOT, npm_package, run_program
+from tests.support.standins import free_port, require_program
+
+NOTES = {"name": "notes.txt", "mimeType": "text/plain", "buffer": b"one\ntwo\n"}
+
+
+@contextmanager
+def running(*command, cwd, **environment):
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=os.environ | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as process:
+        try:
+            assert process.stdout.readline(), process.stderr.read()
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[1] == ""
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """`holdall dev --demo` from an unpacked wheel: its folder, its workbench's URL and a port that it allows."""
+    folder, port = tmp_path_factory.mktemp("demo"), free_port()
+    uv = Path(sys.executable).with_name("uv")
+    run_program(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
+    with zipfile.ZipFile(next(folder.glob("*.whl"))) as wheel:
+        wheel.extractall(folder / "installed")
+    options = ["--demo", "--port", "0", "--allow-origin", f"http://localhost:{port}"]
+    with running(
+        sys.executable, "-m", "holdall", "dev", *options, cwd=folder, PYTHONPATH=str(folder / "installed")
+    ) as process:
+        url = next(line.split()[1] for line in process.stdout if line.startswith("Workbench:"))
+        yield folder, url, port
+    assert process.returncode == 0
+
+
+def test_the_demo_answers_in_its_own_session_and_in_a_new_one(demo, workbench, page):
+    page.goto(demo[1])
+    for session_id in ("playground", "another"):
+        if session_id == "another":
+            workbench.button("New session").click()
+            page.get_by_label("Session id").fill(session_id)
+            page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", level=1)).to_have_text(session_id)
+        workbench.pick("Attach files", NOTES)
+        workbench.message.press("Enter")
+        expect(workbench.history).to_contain_text("agent wrote 2 files")
+        workbench.row("files.csv").click()
+        expect(workbench.dialog).to_contain_text("notes.txt,text/plain,8,2")
+        page.keyboard.press("Escape")
+
+
+def test_the_saas_example_runs_as_its_readme_says(demo, page):
+    folder, _, port = demo
+    example = folder / "examples/saas"
+    shutil.copytree(ROOT / "examples/saas", example, ignore=shutil.ignore_patterns("node_modules"))
+    shutil.copytree(LIBRARY, folder / LIBRARY.relative_to(ROOT))
+    run_program("npm", "install", "--offline", "--no-audit", cwd=example)
+    with running(require_program("node"), "examples/saas/server.js", cwd=folder, PORT=str(port)):
+        page.goto(f"http://localhost:{port}")
+        page.get_by_label("Message").fill("Count the lines")
+        page.get_by_label("Files").set_input_files(NOTES)
+        page.get_by_role("button", name="Send").click()
+        with page.expect_download() as download:
+            page.get_by_role("button", name="reply.md").click()
+        assert "Count the lines" in Path(download.value.path()).read_text()
+
+
+def test_the_guides_samples_pass_a_strict_type_check(tmp_path):
+    (tmp_path / "package.json").write_text('{"type": "module"}')
+    run_program("npm", "install", "--offline", "--no-audit", "--install-links", LIBRARY, cwd=tmp_path)
+    (tmp_path / "node_modules/@uppy").symlink_to(npm_package("@uppy"))
+    samples = re.findall(r"```js\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.DOTALL)
+    around = """
+        declare const input: HTMLInputElement, zone: HTMLElement, bar: HTMLProgressElement, file: File;
+        declare function draw(files: unknown): void;
+        // @ts-expect-error: a file at a path has no name of its own
+        (await session.upload(file, { path: "a" }).done).name;"""
+    (tmp_path / "app.ts").write_text("\n".join([*samples, around]))
+    options = ["--noEmit", "--strict", "--target", "es2023", "--module", "nodenext"]
+    run_program(npm_package(".bin/tsc"), *options, "app.ts", cwd=tmp_path)
+
+
+def test_the_package_keeps_up_with_the_service():
+    assert json.loads((LIBRARY / "package.json").read_text())["version"] == __version__
+    declared = set(re.findall(r"^  (\w+)\??:", (LIBRARY / "client/wire.d.ts").read_text(), re.MULTILINE))
+    models = [
+        limits.Limits,
+        sessions.SessionInfo,
+        attachments.Version,
+        messages.Message,
+        messages.MessageAttachment,
+    ]
+    models += get_args(get_args(events.Event)[0])
+    assert {name for model in models for name in model.model_fields} - declared == {"data_uri"}
