@@ -32,7 +32,9 @@ def check_the_plain_install():
 
 @contextmanager
 def local_mode(environment):
-    with subprocess.Popen([Path(environment, "bin/holdall"), "dev", "--port=0", "--no-open"]) as process:
+    command = [Path(environment, "bin/holdall"), "dev", "--port=0", "--no-open"]
+    # It prints a link with its token.
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         try:
             while not Path(".holdall/dev.json").exists():
                 assert process.poll() is None, "holdall dev exited"

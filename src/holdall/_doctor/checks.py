@@ -131,11 +131,15 @@ class Checks:
     async def socket(self) -> str:
         query = {"token": await self._api.bearer.current(), "session_id": self._session.id}
         url = str(httpx.URL(self._config.ws_url).copy_merge_params(query))
-        proxy = None if is_loopback(url) else os.environ.get("HOLDALL_PROXY") or True
         async with self._step("The handshake", fixes.SOCKET_HANDSHAKE):
             with _socket_errors():
-                logger = logging.getLogger("holdall.socket")
-                socket = await connect(url, logger=logger, proxy=proxy, open_timeout=None, close_timeout=1)
+                socket = await connect(
+                    url,
+                    logger=logging.getLogger("holdall.socket"),
+                    proxy=None if is_loopback(url) else os.environ.get("HOLDALL_PROXY") or True,
+                    open_timeout=None,
+                    close_timeout=1,
+                )
         try:
             # A ping makes the service send what it has missed, so the event must come after the last one.
             async with self._step("The ping", fixes.SOCKET_POSTING):
@@ -174,7 +178,6 @@ class Checks:
         return f"{self._session.id} is deleted, and its files are gone"
 
     async def _make_event(self) -> str:
-        """The session has these bytes already, so none are sent."""
         return (await self._session.upload(self._content, name="again.bin")).attachment_id
 
     async def _send(
