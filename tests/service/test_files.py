@@ -21,7 +21,7 @@ def test_a_record_and_its_meta_agree(session):
     }
     extra = {"ticket": 7, "source": "user_upload", "origin": "web_upload", "session_id": session.id}
     record = {
-        "ref": ref | {"attachment_id": attachment_id},
+        "ref": ref | {"attachment_id": attachment_id, "executable": False},
         "kind": "image",
         "description": "a dot",
         "extra": extra,

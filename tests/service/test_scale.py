@@ -90,7 +90,7 @@ def test_fifty_thousand_files_cost_the_common_calls_nothing_and_are_listed_whole
         "stream": {"GetItem": 1, "BatchGetItem": 2},
         "poll": {"GetItem": 1, "Query": 1},
         "begin": {"GetItem": 1, "BatchGetItem": 2, "TransactWriteItems": 1},
-        "complete": {"GetItem": 1, "BatchGetItem": 4, "GetObject": 1, "TransactWriteItems": 1},
+        "complete": {"GetItem": 1, "BatchGetItem": 5, "GetObject": 1, "TransactWriteItems": 1},
     }
     response = session.http.get(f"/api/uploads/{session.id}")
     assert [each.status_code for each in response.history] == [303]

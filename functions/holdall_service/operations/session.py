@@ -23,7 +23,7 @@ from holdall_service.telemetry import count
 Result = TypeVar("Result")
 
 _INDEXED_IN_PLACE = 48
-_CROWDED_SECONDS = 1
+_CROWDED_SECONDS = 3
 # A transaction may be 4 MB.
 _CHUNKS_BYTES = 2_500_000
 

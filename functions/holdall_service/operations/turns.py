@@ -13,7 +13,7 @@ from holdall_service.stored import keys
 from holdall_service.stored.item import Item
 
 _WAIT_SECONDS = 20
-_QUICKEST_TURN_SECONDS = 0.03
+_QUICKEST_TURN_SECONDS, _SLOWEST_TURN_SECONDS = 0.03, 0.25
 # A writer that stays first for this long is taken for dead.
 _STALLED_SECONDS = 3
 
@@ -55,7 +55,7 @@ class Turn:
             longest = max(longest, len(ahead))
             # Each look costs a read, so sleep through most of the turns that are still to come.
             pace = (now - started) / (longest - len(ahead) + 1)
-            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), 0.1)
+            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), _SLOWEST_TURN_SECONDS)
             time.sleep(min(1.5, turn_seconds * (len(ahead) - 0.6) * 0.8))
 
     def _ahead(self) -> list[keys.Key]:

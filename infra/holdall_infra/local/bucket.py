@@ -17,6 +17,7 @@ from holdall_infra.local.content import Content, Extent
 from holdall_infra.local.data_folder import DataFolder
 from holdall_infra.template import ACCOUNT, REGION, Properties
 
+_READ_AT_ONCE_BYTES = 8 * 1024 * 1024
 _CREATING = {"PutObject", "CopyObject", "CompleteMultipartUpload"}
 
 
@@ -55,6 +56,9 @@ class LocalBucket:
         call = call._replace(headers=headers | {"Content-Type": "binary/octet-stream"})
         with self._lock:
             reply = ask_moto(S3Response.key_dispatch if key else S3Response.bucket_dispatch, call)
+            if isinstance(reply.body, Content) and len(reply.body) <= _READ_AT_ONCE_BYTES:
+                # On S3 a read that has begun outlives the object's deletion.
+                return reply._replace(body=b"".join(reply.body.pieces()))
             if call.method in ("GET", "HEAD") or reply.status >= 300:
                 return reply
             self._record(keys_of(call))
