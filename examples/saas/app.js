@@ -30,7 +30,8 @@ function row(file) {
 
 form.onsubmit = async (event) => {
   event.preventDefault();
-  const onChange = () => (progress.value = uploads.reduce((sum, each) => sum + each.progress, 0) / uploads.length);
+  const onChange = () =>
+    (progress.value = uploads.reduce((sum, each) => sum + each.progress, 0) / uploads.length);
   const uploads = [...form.files.files].map((file) => session.upload(file, { purpose: "message", onChange }));
   fields.disabled = true;
   try {

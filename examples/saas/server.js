@@ -26,7 +26,10 @@ function conversationOf(_request) {
 async function ensureSession({ tenant, session }) {
   const response = await fetch(`${holdall.url}/api/sessions`, {
     method: "POST",
-    headers: { Authorization: `Bearer ${mint({ tenant, scope: "admin" }, 60)}`, "Content-Type": "application/json" },
+    headers: {
+      Authorization: `Bearer ${mint({ tenant, scope: "admin" }, 60)}`,
+      "Content-Type": "application/json",
+    },
     body: JSON.stringify({ session_id: session }),
   });
   const { code, detail } = await response.json();
@@ -52,7 +55,10 @@ const routes = new Map([
     },
   ],
   // One session, a quarter of an hour, and only what a person in a chat needs.
-  ["POST /token", (request) => ["text/plain", mint({ ...conversationOf(request), scope: "read upload message" }, 900)]],
+  [
+    "POST /token",
+    (request) => ["text/plain", mint({ ...conversationOf(request), scope: "read upload message" }, 900)],
+  ],
 ]);
 
 createServer(async (request, response) => {
@@ -60,7 +66,9 @@ createServer(async (request, response) => {
   if (!route) return response.writeHead(404).end();
   try {
     const [type, body] = await route(request);
-    response.writeHead(200, { "Content-Type": `${type}; charset=utf-8`, "Cache-Control": "no-store" }).end(body);
+    response
+      .writeHead(200, { "Content-Type": `${type}; charset=utf-8`, "Cache-Control": "no-store" })
+      .end(body);
   } catch (error) {
     console.error(error);
     response.writeHead(502).end("Holdall could not be asked.");

@@ -44,6 +44,14 @@ def soon(page, check):
     return result
 
 
+def block(page, *patterns):
+    """Inside the browser, since a Playwright route would copy every part's bytes through this process."""
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("Network.enable")
+    devtools.send("Network.setBlockedURLs", {"urls": list(patterns)})
+    return lambda: devtools.send("Network.setBlockedURLs", {"urls": []})
+
+
 class App:
     """A page whose scripts have `lib`, `holdall` and `session`. `tokens` are given out before sound ones."""
 

@@ -43,7 +43,7 @@ def running(*command, cwd, **environment):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """`holdall dev --demo` from an unpacked wheel: its folder, its workbench's URL and a port that it allows."""
+    """`holdall dev --demo` from an unpacked wheel: its folder, the workbench's URL and an allowed port."""
     folder, port = tmp_path_factory.mktemp("demo"), free_port()
     uv = Path(sys.executable).with_name("uv")
     run_program(uv, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, cwd=ROOT)
@@ -101,7 +101,7 @@ def test_the_guides_samples_pass_a_strict_type_check(tmp_path):
         // @ts-expect-error: a file at a path has no name of its own
         (await session.upload(file, { path: "a" }).done).name;"""
     (tmp_path / "app.ts").write_text("\n".join([*samples, around]))
-    options = ["--noEmit", "--strict", "--target", "es2023", "--module", "nodenext"]
+    options = ["--noEmit", "--strict", "--target", "esnext", "--module", "nodenext"]
     run_program(npm_package(".bin/tsc"), *options, "app.ts", cwd=tmp_path)
 
 

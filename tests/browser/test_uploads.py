@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.browser.pages import soon
+from tests.browser.pages import block, soon
 from tests.support.tenants import MIB, sha256
 
 UPLOAD_CHOSEN = "window.upload = session.upload(chosen());"
@@ -21,14 +21,6 @@ def random_file(folder, size, seed=0):
     path, data = folder / "large.bin", random.Random(seed).randbytes(size)
     path.write_bytes(data)
     return path, sha256(data)
-
-
-def block(app, *patterns):
-    """Inside the browser, since a Playwright route would copy every part's bytes through this process."""
-    devtools = app.page.context.new_cdp_session(app.page)
-    devtools.send("Network.enable")
-    devtools.send("Network.setBlockedURLs", {"urls": list(patterns)})
-    return lambda: devtools.send("Network.setBlockedURLs", {"urls": []})
 
 
 def missing_parts(session):
@@ -53,7 +45,7 @@ def test_files_go_straight_to_the_bucket_in_shared_requests(app, session):
 def test_100_mib_is_cut_and_resumes_after_a_reload_with_only_the_missing_parts(app, session, tmp_path):
     path, digest = random_file(tmp_path, 100 * MIB)
     app.choose(path)
-    unblock = block(app, "*partNumber=7&*")
+    unblock = block(app.page, "*partNumber=7&*")
     app.run(UPLOAD_CHOSEN)
     app.until("upload.loaded > 48 * 2 ** 20")
     soon(app.page, lambda: 1 not in missing_parts(session))
@@ -74,7 +66,7 @@ def test_another_file_with_the_same_name_size_and_date_is_not_mixed_in(app, sess
     path, _ = random_file(tmp_path, 9 * MIB)
     before = path.stat()
     app.choose(path)
-    unblock = block(app, "*partNumber=2&*")
+    unblock = block(app.page, "*partNumber=2&*")
     assert app.run(UPLOAD_CHOSEN + "return failure(upload.done)")["code"] == "connection_failed"
     unblock()
     app.load()
@@ -88,7 +80,7 @@ def test_another_file_with_the_same_name_size_and_date_is_not_mixed_in(app, sess
 def test_retry_sends_what_is_missing_and_a_duplicate_sends_nothing(app, tmp_path):
     path, digest = random_file(tmp_path, 9 * MIB + 7)
     app.choose(path)
-    unblock = block(app, "*partNumber=2&*")
+    unblock = block(app.page, "*partNumber=2&*")
     app.run(UPLOAD_CHOSEN + "await failure(upload.done)")
     assert app.run("return upload.state") == "failed"
     unblock()
@@ -195,3 +187,11 @@ def test_a_lost_answer_makes_no_second_file(app, session):
     app.run("await session.upload(new File(['once'], 'once.txt')).done")
     assert len(app.sent("POST", "/uploads")) == 2
     assert (session.info()["files"], session.info()["pending_uploads"]) == (1, 0)
+
+
+def test_an_expired_url_is_replaced(app):
+    expired = "<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>"
+    app.page.route(re.compile("X-Amz-"), lambda route: route.fulfill(status=403, body=expired), times=1)
+    stored = app.run("return session.upload(new File(['late'], 'late.txt')).done")
+    assert stored["sha256"] == sha256(b"late")
+    assert (len(app.sent("PUT")), len(app.sent("GET", stored["attachment_id"]))) == (2, 1)

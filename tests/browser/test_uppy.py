@@ -30,7 +30,8 @@ def uppy(app, bundle, stack, session):
     app.run(
         """await import("/bundle.js");
         const session = new Holdall({ url: given[0], token: mintToken }).session(given[1]);
-        window.uppy = new Uppy().use(HoldallUploader, { session, uploadOptions: (file) => file.meta.holdall });
+        const uploadOptions = (file) => file.meta.holdall;
+        window.uppy = new Uppy().use(HoldallUploader, { session, uploadOptions });
         window.add = (data, meta) => uppy.addFile({ name: data.name, type: data.type, data, meta });""",
         [stack.url, session.id],
     )
@@ -48,7 +49,7 @@ def large(uppy, tmp_path):
 def test_small_and_multipart_files_are_stored_with_progress(uppy, large, session):
     bodies, progress = uppy.run("""
         const progress = [];
-        uppy.on("upload-progress", (file, { bytesUploaded }) => file.size > 5 && progress.push(bytesUploaded));
+        uppy.on("upload-progress", (file, sent) => file.size > 5 && progress.push(sent.bytesUploaded));
         uppy.setFileMeta(add(new File(["small"], "small.txt")), { name: "renamed.txt" });
         add(chosen());
         const { successful } = await uppy.upload();

@@ -7,13 +7,14 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import SAMPLES, soon
+from tests.browser.pages import SAMPLES, block, soon
 from tests.support.tenants import MIB, deleted, ok, written
 
 PICTURE = SAMPLES / "picture.png"
 HOSTILE_NAME = '<img src=x onerror="window.ran=1">填报 a"b;c%20.txt'
 SCRIPT = b"<script>window.top.ran = 1</script>"
 SVG = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9" onload="top.ran=1">' + SCRIPT + b"</svg>"
+SWAGGER_STAND_IN = "found = sessionStorage.length; SwaggerUIBundle = Object.assign(() => {}, {presets: {}})"
 
 
 def names_in(session):
@@ -36,6 +37,13 @@ def test_the_token_leaves_the_address_and_nothing_comes_from_elsewhere(workbench
     workbench.button("Sign out").click()
     page.reload()
     expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_the_reference_page_cannot_read_the_token(workbench, page, session, stack):
+    workbench.open(session)
+    page.route(lambda url: not url.startswith(stack.url), lambda route: route.fulfill(body=SWAGGER_STAND_IN))
+    page.goto(f"{stack.url}/docs")
+    assert page.evaluate("found") == 0
 
 
 def test_the_policy_names_only_the_api_its_socket_and_the_bucket(tenant, session, stack):
@@ -158,6 +166,24 @@ def test_a_folder_keeps_its_paths_and_leaves_its_secrets(workbench, page, sessio
             name.split("/", 2)[2]: archive.read(name) for name in archive.namelist() if "project/" in name
         }
     assert found == kept
+
+
+def test_an_interrupted_upload_is_shown_and_goes_on_hashed_off_the_page(workbench, page, session, tmp_path):
+    (tmp_path / "large.bin").write_bytes(bytes(16 * MIB))
+    workbench.open(session)
+    unblock = block(page, "*partNumber=2&*")
+    with page.expect_response(re.compile("partNumber=1&")):
+        workbench.drop("Files", tmp_path / "large.bin")
+    page.reload()
+    unblock()
+    expect(page.get_by_text("Stopped at 50%")).to_be_visible()
+    assert workbench.accessibility_faults() == []
+    # Only a worker can read the file now.
+    page.evaluate("delete Blob.prototype.arrayBuffer")
+    workbench.pick("Add files", tmp_path / "large.bin")
+    expect(workbench.row("large.bin")).to_be_visible()
+    expect(page.get_by_text("Stopped at")).to_have_count(0)
+    assert session.info()["pending_uploads"] == 0
 
 
 def test_the_tree_marks_changes_through_a_dropped_socket(workbench, page, session, stack):

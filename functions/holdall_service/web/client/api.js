@@ -68,7 +68,9 @@ export class Api {
     return this.retrying(
       async () => {
         const answer = await this.#authorized(url, { method, headers, body, signal });
-        return answer?.redirect_url ? jsonIn(await fetchLink(answer.redirect_url, { signal }), signal) : answer;
+        return answer?.redirect_url
+          ? jsonIn(await fetchLink(answer.redirect_url, { signal }), signal)
+          : answer;
       },
       { signal, attempts },
     );
@@ -112,13 +114,18 @@ async function jsonIn(response, signal) {
   try {
     return JSON.parse(text);
   } catch (cause) {
-    throw new HoldallError("unexpected_answer", "The answer is not JSON. Is url a Holdall service?", { cause });
+    throw new HoldallError("unexpected_answer", "The answer is not JSON. Is url a Holdall service?", {
+      cause,
+    });
   }
 }
 
 async function answered(url, what, { signal, ...request }) {
   const silence = new AbortController();
-  const timer = setTimeout(() => silence.abort(), ANSWER_MS + (request.body?.length ?? 0) / SLOWEST_BYTES_PER_MS);
+  const timer = setTimeout(
+    () => silence.abort(),
+    ANSWER_MS + (request.body?.length ?? 0) / SLOWEST_BYTES_PER_MS,
+  );
   try {
     const either = signal ? AbortSignal.any([signal, silence.signal]) : silence.signal;
     return await fetch(url, { ...request, credentials: "omit", signal: either });

@@ -1,5 +1,15 @@
 import type {
-  Archive, Attachment, ChangeType, Config, Limits, LogEvent, Message, NewSession, SessionInfo, Version, Written,
+  Archive,
+  Attachment,
+  ChangeType,
+  Config,
+  Limits,
+  LogEvent,
+  Message,
+  NewSession,
+  SessionInfo,
+  Version,
+  Written,
 } from "./wire.js";
 
 export type * from "./wire.js";
@@ -28,7 +38,11 @@ export class Holdall {
 }
 
 export class HoldallError extends Error {
-  constructor(code: string, message: string, options?: { status?: number; transient?: boolean; cause?: unknown });
+  constructor(
+    code: string,
+    message: string,
+    options?: { status?: number; transient?: boolean; cause?: unknown },
+  );
   readonly code: string;
   /** The HTTP status, or 0. */
   readonly status: number;
@@ -89,7 +103,7 @@ export interface UploadOptions<Result> extends Abortable {
 }
 
 export type UploadState =
-  | "waiting" | "hashing" | "sending" | "verifying" | "paused" | "done" | "failed" | "cancelled";
+  "waiting" | "hashing" | "sending" | "verifying" | "paused" | "done" | "failed" | "cancelled";
 
 export interface Upload<Result = Attachment> {
   readonly file: Blob;

@@ -1,3 +1,5 @@
+import { paced } from "./pacing.js";
+
 /**
  * The files of a drop, a paste or an <input>, with folders walked. A loose file has a null `path`.
  * Call it inside the event's handler: a browser empties the transfer afterwards.
@@ -22,14 +24,28 @@ function picked(file, skip) {
   return skipped ? [] : [{ file, path: file.webkitRelativePath }];
 }
 
-async function walk(entry, path, skip) {
+async function walk(folder, path, skip) {
   if (skip(path)) return [];
-  if (entry.isFile) return [{ file: await new Promise((...settle) => entry.file(...settle)), path }];
-  const reader = entry.createReader();
-  const found = [];
-  // A reader gives about a hundred entries a call, and none when it is done.
-  for (let some; (some = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
-    found.push(await Promise.all(some.map((child) => walk(child, `${path}/${child.name}`, skip))));
+  const children = (await entriesOf(folder)).map((entry) => ({ entry, path: `${path}/${entry.name}` }));
+  const files = children.filter((child) => child.entry.isFile && !skip(child.path));
+  const found = [
+    await paced(files, async (child) => ({ file: await fileOf(child.entry), path: child.path })),
+  ];
+  for (const child of children) {
+    if (child.entry.isDirectory) found.push(await walk(child.entry, child.path, skip));
   }
-  return found.flat(2);
+  return found.flat();
+}
+
+const fileOf = (entry) => new Promise((resolve, reject) => entry.file(resolve, reject));
+
+async function entriesOf(folder) {
+  const reader = folder.createReader();
+  const entries = [];
+  // A reader gives about a hundred entries a call, and none when it is done.
+  for (;;) {
+    const some = await new Promise((resolve, reject) => reader.readEntries(resolve, reject));
+    if (!some.length) return entries;
+    entries.push(...some);
+  }
 }

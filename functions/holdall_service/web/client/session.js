@@ -94,11 +94,18 @@ export class Session {
 
   send(text, { attachments = [], workflow, idempotencyKey, signal } = {}) {
     const ids = attachments.map((each) => each.attachment_id ?? each);
-    return this.#api.post(`${this.#route}/messages`, { text, attachments: ids, workflow }, { idempotencyKey, signal });
+    return this.#api.post(
+      `${this.#route}/messages`,
+      { text, attachments: ids, workflow },
+      { idempotencyKey, signal },
+    );
   }
 
   messages({ after = 0, signal } = {}) {
-    return this.#api.pages(`${this.#route}/messages`, "messages", { query: { page: after, limit: 200 }, signal });
+    return this.#api.pages(`${this.#route}/messages`, "messages", {
+      query: { page: after, limit: 200 },
+      signal,
+    });
   }
 
   message(messageId, { signal } = {}) {

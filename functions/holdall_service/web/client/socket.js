@@ -38,7 +38,8 @@ export async function* framesOf(url, { heartbeatMs, signal }) {
   socket.onclose = socket.onerror = end;
   signal.addEventListener("abort", end, whileOpen);
   // After a sleep or a change of network, a dead socket still looks open.
-  for (const type of ["online", "offline", "visibilitychange"]) globalThis.addEventListener(type, ping, whileOpen);
+  for (const type of ["online", "offline", "visibilitychange"])
+    globalThis.addEventListener(type, ping, whileOpen);
   try {
     while (!signal.aborted && (arrived.length || !ended)) {
       if (arrived.length) yield* arrived.splice(0).flatMap(parsed);

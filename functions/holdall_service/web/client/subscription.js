@@ -71,7 +71,7 @@ export class Subscription {
     await (this.cursor === null ? this.#list() : this.#poll(0));
     if (this.#options.transport === "poll" || this.#socketFailures >= SOCKET_TRIES) {
       this.#become("polling");
-      for (const until = Date.now() + POLLING_MS; Date.now() < until; ) await this.#poll(WAIT_SECONDS);
+      for (const until = Date.now() + POLLING_MS; Date.now() < until;) await this.#poll(WAIT_SECONDS);
       this.#backoff.reset();
       this.#socketFailures = SOCKET_TRIES - 1;
       return;
@@ -100,7 +100,11 @@ export class Subscription {
   /** Follows one socket to its end. */
   async #listen() {
     const url = new URL((await this.#api.config(this.#once)).ws_url);
-    const query = { token: await this.#api.tokens.current(), session_id: this.#session.id, after: this.cursor };
+    const query = {
+      token: await this.#api.tokens.current(),
+      session_id: this.#session.id,
+      after: this.cursor,
+    };
     url.search = new URLSearchParams(query);
     let greetedAt = Infinity;
     const frames = framesOf(url, { heartbeatMs: this.#options.heartbeatMs, signal: this.#stop.signal });

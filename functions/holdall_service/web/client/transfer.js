@@ -41,7 +41,8 @@ export class Transfer {
     if (path && this.#file.size <= INLINE_BYTES) {
       return this.#uploader.write({ path, description, file: this.#file }, nodeId, signal);
     }
-    if (this.#file.size > PART_BYTES) this.#note ??= this.#uploader.journal.hold(this.#file, this.#declared, path);
+    if (this.#file.size > PART_BYTES)
+      this.#note ??= this.#uploader.journal.hold(this.#file, this.#declared, path);
     try {
       const stored = await this.#uploader.turnsFor(this.#file).run(() => this.#store(signal), signal);
       const change = { path, description, upload_id: this.#remote.upload_id };
@@ -108,7 +109,8 @@ export class Transfer {
 
   async #resume(signal) {
     const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
-    const found = uploadId && (await this.#uploader.status(uploadId, signal).catch(ignoring("upload_not_found")));
+    const found =
+      uploadId && (await this.#uploader.status(uploadId, signal).catch(ignoring("upload_not_found")));
     this.#remote = found && found.state !== "failed" ? found : null;
     return this.#remote !== null;
   }
@@ -153,7 +155,7 @@ export class Transfer {
     let failure;
     const report = () => this.#report("sending", arrived + sum([...inFlight.values()]));
     const lane = async () => {
-      for (let part; !failure && (part = waiting.shift()); ) {
+      for (let part; !failure && (part = waiting.shift());) {
         const bytes = this.#file.slice(part.offset, part.offset + part.size);
         const onProgress = (loaded) => {
           inFlight.set(part, loaded);
@@ -181,7 +183,7 @@ export class Transfer {
   }
 
   async #verdict(signal) {
-    for (let waited = 0; this.#remote.state === "verifying"; ) {
+    for (let waited = 0; this.#remote.state === "verifying";) {
       this.#report("verifying", this.#file.size);
       const pause = Math.min(Math.max(waited / 10, 150), 2000);
       waited += pause;

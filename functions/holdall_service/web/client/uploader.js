@@ -1,6 +1,7 @@
 import { Batcher } from "./batcher.js";
 import { ignoring, unreadable } from "./errors.js";
 import { Journal } from "./journal.js";
+import { paced } from "./pacing.js";
 import { Slots } from "./slots.js";
 
 const MIB = 1024 * 1024;
@@ -89,7 +90,7 @@ export class Uploader {
         weigh: ({ file, path, description = "" }) =>
           (file?.size ?? STAGED_WEIGHT) + 3 * (path.length + description.length),
         send: async (items) => {
-          const body = { node_id: nodeId, changes: await Promise.all(items.map(withContent)) };
+          const body = { node_id: nodeId, changes: await paced(items, withContent) };
           return (await this.api.post(`${this.#route}/workspace/changes`, body)).changes;
         },
       });

@@ -4,7 +4,9 @@ import type { Session, UploadOptions } from "./index.js";
 export interface HoldallUploaderOptions<M extends Meta = Meta, B extends Body = Body> extends PluginOpts {
   session: Session;
   /** What to say of each file, such as its `purpose` or `path`. */
-  uploadOptions?: (file: UppyFile<M, B>) => Omit<UploadOptions<never>, "onChange" | "signal"> & { path?: string };
+  uploadOptions?: (
+    file: UppyFile<M, B>,
+  ) => Omit<UploadOptions<never>, "onChange" | "signal"> & { path?: string };
 }
 
 /** A finished file's `response.body` is its `Attachment`, or its `Written` if it was given a `path`. */

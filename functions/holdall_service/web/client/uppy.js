@@ -70,7 +70,10 @@ export default class HoldallUploader {
 
   #begin(file) {
     if (file.isRemote) {
-      throw new HoldallError("bad_request", "Files from Companion are not in the browser, so cannot be sent.");
+      throw new HoldallError(
+        "bad_request",
+        "Files from Companion are not in the browser, so cannot be sent.",
+      );
     }
     const upload = this.opts.session.upload(file.data, {
       name: file.meta.name ?? file.name,
@@ -79,7 +82,11 @@ export default class HoldallUploader {
         const current = this.uppy.getFile(file.id);
         if (!current || (state !== "sending" && state !== "verifying")) return;
         const { uploadStarted } = current.progress;
-        this.uppy.emit("upload-progress", current, { uploadStarted, bytesUploaded: loaded, bytesTotal: size });
+        this.uppy.emit("upload-progress", current, {
+          uploadStarted,
+          bytesUploaded: loaded,
+          bytesTotal: size,
+        });
       },
     });
     this.#uploads.set(file.id, upload);

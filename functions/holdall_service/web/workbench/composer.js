@@ -21,7 +21,12 @@ export class Composer {
   #hint = h("p.hint", { id: "composer-hint" });
   #input = picker(this, { "aria-label": "Files to attach" });
   #attach = iconButton("attach", "Attach files", () => this.#input.click());
-  #send = h("button.square.primary", { "aria-label": "Send", title: "Send", disabled: true }, icon("send"), h("span.spinner"));
+  #send = h(
+    "button.square.primary",
+    { "aria-label": "Send", title: "Send", disabled: true },
+    icon("send"),
+    h("span.spinner"),
+  );
   #text = h("textarea", {
     rows: 1,
     placeholder: "Write a message",
@@ -31,7 +36,12 @@ export class Composer {
     onkeydown: (event) => this.#onKey(event),
     onpaste: (event) => this.#onPaste(event),
   });
-  #box = h("div.box", { hidden: true }, this.#cards, h("div.line", {}, this.#attach, this.#input, this.#text, this.#send));
+  #box = h(
+    "div.box",
+    { hidden: true },
+    this.#cards,
+    h("div.line", {}, this.#attach, this.#input, this.#text, this.#send),
+  );
 
   constructor(session, access, onSent) {
     this.#session = session;
@@ -78,7 +88,8 @@ export class Composer {
   follow(changes) {
     for (const { type, file } of changes ?? []) {
       if (type !== "purged") continue;
-      for (const each of this.#draft) if (each.upload.result?.attachment_id === file.attachment_id) this.#release(each);
+      for (const each of this.#draft)
+        if (each.upload.result?.attachment_id === file.attachment_id) this.#release(each);
     }
   }
 
@@ -144,7 +155,10 @@ export class Composer {
   }
 
   #explain(...sentences) {
-    fill(this.#problems, sentences.filter(Boolean).map((sentence) => h("p", {}, sentence)));
+    fill(
+      this.#problems,
+      sentences.filter(Boolean).map((sentence) => h("p", {}, sentence)),
+    );
   }
 
   async #submit() {

@@ -10,7 +10,8 @@ const ICONS = {
   download: "M12 4v11M7 11l5 5 5-5M5 20h14",
   file: "M14 3H7a2 2 0 0 0-2 2v14a2 2 0 0 0 2 2h10a2 2 0 0 0 2-2V8zM14 3v5h5",
   folder: "M3 7a2 2 0 0 1 2-2h4l2 2.5h8a2 2 0 0 1 2 2V17a2 2 0 0 1-2 2H5a2 2 0 0 1-2-2z",
-  image: "M6 4h12a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M4 17l5-5 4 4 2-2 5 4M15 9v.2",
+  image:
+    "M6 4h12a2 2 0 0 1 2 2v12a2 2 0 0 1-2 2H6a2 2 0 0 1-2-2V6a2 2 0 0 1 2-2M4 17l5-5 4 4 2-2 5 4M15 9v.2",
   lock: "M6 11h12v9H6zM8.5 11V8a3.5 3.5 0 0 1 7 0v3",
   menu: "M4 7h16M4 12h16M4 17h16",
   plus: "M12 5v14M5 12h14",
@@ -40,7 +41,9 @@ export function h(selector, attributes = {}, ...children) {
 export const fill = (element, ...children) => element.replaceChildren(...present(children));
 
 export function icon(name) {
-  const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+  const [svg, path] = ["svg", "path"].map((tag) =>
+    document.createElementNS("http://www.w3.org/2000/svg", tag),
+  );
   path.setAttribute("d", ICONS[name]);
   svg.setAttribute("viewBox", "0 0 24 24");
   svg.setAttribute("aria-hidden", "true");
@@ -58,7 +61,8 @@ export const iconButton = (symbol, label, onclick) =>
 export const placeholder = (symbol, title, text, ...actions) =>
   h("div.placeholder", {}, icon(symbol), h("p.title", {}, title), text && h("p", {}, text), ...actions);
 
-export const loading = (text) => h("div.placeholder", { role: "status" }, h("span.spinner"), h("p", {}, text));
+export const loading = (text) =>
+  h("div.placeholder", { role: "status" }, h("span.spinner"), h("p", {}, text));
 
 /** Runs `task` once, however often it is asked for within `milliseconds`. */
 export function coalesced(task, milliseconds) {

@@ -22,7 +22,11 @@ export class DraftFile {
     this.element = h(
       "li.card",
       {},
-      h("span.thumbnail", {}, this.#thumbnailUrl ? h("img", { src: this.#thumbnailUrl, alt: "", onerror }) : symbol),
+      h(
+        "span.thumbnail",
+        {},
+        this.#thumbnailUrl ? h("img", { src: this.#thumbnailUrl, alt: "", onerror }) : symbol,
+      ),
       h("span.facts", {}, h("span.name", { title: file.name }, file.name), this.#status, this.#progress),
       this.#retry,
       iconButton("close", `Remove ${file.name}`, onRemove),

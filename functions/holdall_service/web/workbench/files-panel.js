@@ -10,7 +10,10 @@ import { counted } from "./wording.js";
 
 const DRAW_MS = 60;
 const ANNOUNCE_MS = 3000;
-const isKind = (...kinds) => ({ file }) => kinds.includes(kindOf(file.mime_type));
+const isKind =
+  (...kinds) =>
+  ({ file }) =>
+    kinds.includes(kindOf(file.mime_type));
 const FILTERS = {
   "All files": () => true,
   Changed: ({ mark }) => Boolean(mark),
@@ -40,8 +43,17 @@ export class FilesPanel {
   #addFolder = iconButton("folder", "Add a folder", () => this.#folderInput.click());
   #download = button("Download all", () => this.#downloadAll(), { symbol: "download" });
   #zipping = h("div.zipping.line", { hidden: true });
-  #search = h("input", { type: "search", placeholder: "Filter by path", "aria-label": "Filter by path", oninput: this.#drawSoon });
-  #filter = h("select", { "aria-label": "Show", onchange: this.#drawSoon }, Object.keys(FILTERS).map((name) => h("option", {}, name)));
+  #search = h("input", {
+    type: "search",
+    placeholder: "Filter by path",
+    "aria-label": "Filter by path",
+    oninput: this.#drawSoon,
+  });
+  #filter = h(
+    "select",
+    { "aria-label": "Show", onchange: this.#drawSoon },
+    Object.keys(FILTERS).map((name) => h("option", {}, name)),
+  );
   #state = h("div.state", {}, loading("Loading files…"));
   #count = h("span.count");
   #clearMarks = button("Clear marks", () => this.#clear(), { style: "link" });
@@ -60,7 +72,14 @@ export class FilesPanel {
     this.element = h(
       "section.files",
       { "aria-labelledby": "files-heading" },
-      h("div.line.head", {}, h("h2", { id: "files-heading" }, "Files"), this.#addFiles, this.#addFolder, this.#download),
+      h(
+        "div.line.head",
+        {},
+        h("h2", { id: "files-heading" }, "Files"),
+        this.#addFiles,
+        this.#addFolder,
+        this.#download,
+      ),
       this.#fileInput,
       this.#folderInput,
       this.#zipping,
@@ -126,7 +145,8 @@ export class FilesPanel {
 
   #nothing(isFiltered) {
     if (isFiltered) return placeholder("file", "No file matches", "Change the filters to see more.");
-    const invitation = this.takesFiles && `Drop files or folders here, up to ${formatBytes(this.#fileBytes)} a file.`;
+    const invitation =
+      this.takesFiles && `Drop files or folders here, up to ${formatBytes(this.#fileBytes)} a file.`;
     return placeholder("folder", "No files", invitation);
   }
 
@@ -134,7 +154,12 @@ export class FilesPanel {
     if (!this.#zipping.hidden) return;
     const stop = new AbortController();
     const progress = h("progress", { max: 1, "aria-label": "Building the zip" });
-    fill(this.#zipping, h("small", {}, "Building the zip"), progress, button("Cancel", () => stop.abort(), { style: "link" }));
+    fill(
+      this.#zipping,
+      h("small", {}, "Building the zip"),
+      progress,
+      button("Cancel", () => stop.abort(), { style: "link" }),
+    );
     this.#zipping.hidden = false;
     try {
       const onProgress = (done) => done && (progress.value = done);

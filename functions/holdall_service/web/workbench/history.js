@@ -22,7 +22,12 @@ export class History {
   #inView = new IntersectionObserver((seen) => {
     for (const { target, isIntersecting } of seen) if (isIntersecting) this.#loadThumbnail(target);
   });
-  element = h("div.history", { tabindex: 0, role: "group", "aria-label": "Messages" }, this.#entries, this.#state);
+  element = h(
+    "div.history",
+    { tabindex: 0, role: "group", "aria-label": "Messages" },
+    this.#entries,
+    this.#state,
+  );
 
   constructor(session, open) {
     this.#session = session;
@@ -63,7 +68,8 @@ export class History {
   follow(changes) {
     for (const { type, file } of changes) {
       if (type === "purged") this.#erase(file.attachment_id);
-      else if (type !== "deleted" && file.source === "workspace" && file.node_id !== OWN_NODE) this.#addOutput(file);
+      else if (type !== "deleted" && file.source === "workspace" && file.node_id !== OWN_NODE)
+        this.#addOutput(file);
     }
     if (this.#run) this.#run.count.textContent = ` wrote ${counted(this.#run.ids.size, "file")}`;
   }
@@ -76,12 +82,14 @@ export class History {
           this.#add(message);
           this.#cursor = message.sequence;
         }
-        const text = "Messages appear here with their attachments, and so do the files that an agent writes in answer.";
+        const text =
+          "Messages appear here with their attachments, and so do the files that an agent writes in answer.";
         fill(this.#state, !this.#entries.hasChildNodes() && placeholder("chat", "No messages", text));
         this.#entries.setAttribute("aria-live", "polite");
       } catch (error) {
         const again = button("Try again", () => this.#enqueue(signal));
-        if (!signal.aborted) fill(this.#state, placeholder("alert", "Messages could not be loaded", error.message, again));
+        if (!signal.aborted)
+          fill(this.#state, placeholder("alert", "Messages could not be loaded", error.message, again));
       }
     });
   }
@@ -105,7 +113,12 @@ export class History {
     fill(this.#state);
     fill(
       place,
-      attachments.length > 0 && h("div.cards", {}, attachments.map((file) => this.#card(file))),
+      attachments.length > 0 &&
+        h(
+          "div.cards",
+          {},
+          attachments.map((file) => this.#card(file)),
+        ),
       text && h("p.bubble", { dir: "auto" }, text),
       h("small", {}, when(createdAt)),
     );
@@ -134,7 +147,12 @@ export class History {
 
   #card(file) {
     if (file.removed) {
-      return h("span.card.erased", {}, h("span.thumbnail", {}, icon("trash")), h("small", {}, "This file was erased"));
+      return h(
+        "span.card.erased",
+        {},
+        h("span.thumbnail", {}, icon("trash")),
+        h("small", {}, "This file was erased"),
+      );
     }
     const thumbnail = h("span.thumbnail", {}, icon(kindOf(file.mime_type)));
     if (isRaster(file.mime_type)) {

@@ -5,11 +5,15 @@ import { h } from "./dom.js";
 import { complain, toast } from "./notices.js";
 
 // What `holdall push` leaves out of a folder too: secrets, and what tools can make again.
-const SKIPPED = /\/(\.git|\.holdall|\.venv|\.DS_Store|node_modules|__pycache__|\.env(\.(?!(example|sample|template)$)[^/]*)?)$/;
+const SKIPPED =
+  /\/(\.git|\.holdall|\.venv|\.DS_Store|node_modules|__pycache__|\.env(\.(?!(example|sample|template)$)[^/]*)?)$/;
+const SLOW_MS = 500;
 
 export async function take(source, taker) {
   const skipped = new Set();
   const skip = (path) => SKIPPED.test(path) && Boolean(skipped.add(path.split("/").pop()));
+  let dismiss;
+  const slow = setTimeout(() => (dismiss = toast("Reading the folder…", { lasting: true })), SLOW_MS);
   try {
     const found = await filesFrom(source, { skip });
     if (skipped.size) toast(`Left out of the folder: ${[...skipped].sort().join(", ")}.`);
@@ -17,6 +21,9 @@ export async function take(source, taker) {
     taker.add(found);
   } catch (error) {
     complain(error);
+  } finally {
+    clearTimeout(slow);
+    dismiss?.();
   }
 }
 

@@ -26,7 +26,14 @@ function signOut(problem) {
     h(
       "form",
       { onsubmit },
-      h("p", {}, "The workbench needs a token. ", hint, h("code", {}, "holdall token"), ". It stays in this tab."),
+      h(
+        "p",
+        {},
+        "The workbench needs a token. ",
+        hint,
+        h("code", {}, "holdall token"),
+        ". It stays in this tab.",
+      ),
       h("label", {}, "Token", input),
       h("p.problem", { role: "alert" }, problem),
       h("button.primary", {}, "Open the workbench"),
@@ -44,7 +51,9 @@ async function start() {
     await holdall.config({ signal: AbortSignal.timeout(15_000) });
   } catch (error) {
     if (["unauthorized", "token_expired"].includes(error.code)) return signOut(error.message);
-    return showAlone(placeholder("alert", "The service does not answer", error.message, button("Try again", start)));
+    return showAlone(
+      placeholder("alert", "The service does not answer", error.message, button("Try again", start)),
+    );
   }
   shell = new Shell(holdall, accessOf(token), signOut);
   fill(app, shell.element);

@@ -5,12 +5,19 @@ import { button, h, iconButton } from "./dom.js";
 const TOAST_MS = 10_000;
 const MOST_TOASTS = 3;
 
-export function toast(text) {
+/** Gives a function that removes it. */
+export function toast(text, { lasting = false } = {}) {
   const toasts = document.getElementById("toasts");
-  const shown = h("div.toast", {}, h("p", {}, text), iconButton("close", "Dismiss", () => shown.remove()));
+  const shown = h(
+    "div.toast",
+    {},
+    h("p", {}, text),
+    iconButton("close", "Dismiss", () => shown.remove()),
+  );
   toasts.append(shown);
   if (toasts.childElementCount > MOST_TOASTS) toasts.firstElementChild.remove();
-  setTimeout(() => shown.remove(), TOAST_MS);
+  if (!lasting) setTimeout(() => shown.remove(), TOAST_MS);
+  return () => shown.remove();
 }
 
 export function complain(error) {
@@ -42,9 +49,26 @@ export function ask({ title, text, fields, verb, style = "primary", action }) {
       confirm.disabled = false;
     }
   };
-  const actions = h("div.actions", {}, button("Cancel", () => dialog.close()), confirm);
+  const actions = h(
+    "div.actions",
+    {},
+    button("Cancel", () => dialog.close()),
+    confirm,
+  );
   const heading = h("h2", { id: "question" }, title);
-  const form = h("form", { onsubmit }, heading, h("p", { id: "explanation" }, text), fields, problem, actions);
-  const dialog = h("dialog.question", { "aria-labelledby": "question", "aria-describedby": "explanation" }, form);
+  const form = h(
+    "form",
+    { onsubmit },
+    heading,
+    h("p", { id: "explanation" }, text),
+    fields,
+    problem,
+    actions,
+  );
+  const dialog = h(
+    "dialog.question",
+    { "aria-labelledby": "question", "aria-describedby": "explanation" },
+    form,
+  );
   showDialog(dialog);
 }

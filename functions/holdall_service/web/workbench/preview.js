@@ -22,7 +22,12 @@ export function showPreview(session, access, file) {
     facts.textContent = `${version.mime_type} · ${formatBytes(version.size)}`;
     fill(body, loading("Loading the preview…"));
     const viewer = await viewerOf(session, version, signal).catch((error) =>
-      placeholder("alert", "The file could not be loaded", error.message, button("Try again", () => show(version))),
+      placeholder(
+        "alert",
+        "The file could not be loaded",
+        error.message,
+        button("Try again", () => show(version)),
+      ),
     );
     if (!signal.aborted) fill(body, viewer);
   }
@@ -30,7 +35,9 @@ export function showPreview(session, access, file) {
   async function listVersions() {
     const versions = (await session.versions(id)).reverse();
     if (versions.length < 2) return;
-    const options = versions.map((each) => h("option", { selected: each.version === shown.version }, labelOf(each)));
+    const options = versions.map((each) =>
+      h("option", { selected: each.version === shown.version }, labelOf(each)),
+    );
     const onchange = ({ target }) => show(versions[target.selectedIndex]);
     fill(picker, h("select", { "aria-label": "Version", onchange }, options));
   }

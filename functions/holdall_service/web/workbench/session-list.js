@@ -33,10 +33,17 @@ export class SessionList {
         if (done) return fill(this.#foot);
         this.update(value);
       }
-      fill(this.#foot, button("Show more", () => this.load(), { style: "link" }));
+      fill(
+        this.#foot,
+        button("Show more", () => this.load(), { style: "link" }),
+      );
     } catch (error) {
       this.#unread = null;
-      fill(this.#foot, h("p.problem", {}, error.message), button("Try again", () => this.load(), { style: "link" }));
+      fill(
+        this.#foot,
+        h("p.problem", {}, error.message),
+        button("Try again", () => this.load(), { style: "link" }),
+      );
     }
   }
 

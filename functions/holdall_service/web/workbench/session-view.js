@@ -49,7 +49,14 @@ export class SessionView {
 
   enter(menu) {
     const { signal } = (this.#shown = new AbortController());
-    fill(this.#bar, menu, h("h1", { title: this.id }, this.id), this.#closedBadge, this.#connection, this.#actions);
+    fill(
+      this.#bar,
+      menu,
+      h("h1", { title: this.id }, this.id),
+      this.#closedBadge,
+      this.#connection,
+      this.#actions,
+    );
     this.#showConnection("connecting");
     this.#refresh();
     this.#session.subscribe({
@@ -98,7 +105,8 @@ export class SessionView {
     if (!this.#access.may("admin") || (this.#actions.hasChildNodes() && wasClosed === this.#isClosed)) return;
     fill(
       this.#actions,
-      !this.#isClosed && button("Close session", () => this.#askToClose(), { style: "quiet", symbol: "lock" }),
+      !this.#isClosed &&
+        button("Close session", () => this.#askToClose(), { style: "quiet", symbol: "lock" }),
       button("Delete session", () => this.#askToDelete(), { style: "quiet", symbol: "trash" }),
     );
   }
@@ -137,7 +145,9 @@ export class SessionView {
       panes.dataset.shown = chosen;
       for (const each of buttons) each.setAttribute("aria-pressed", each.textContent === chosen);
     };
-    const buttons = ["Conversation", "Files"].map((pane) => button(pane, () => choose(pane), { style: "tab" }));
+    const buttons = ["Conversation", "Files"].map((pane) =>
+      button(pane, () => choose(pane), { style: "tab" }),
+    );
     choose("Conversation");
     return h("div.switcher", {}, buttons);
   }

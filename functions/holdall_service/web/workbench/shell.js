@@ -29,9 +29,20 @@ export class Shell {
       h("p.brand", {}, "Holdall"),
       this.#newButton("plain"),
       this.#list.element,
-      h("div.foot", {}, h("a", { href: "docs" }, "API reference"), button("Sign out", () => signOut(), { style: "link" })),
+      h(
+        "div.foot",
+        {},
+        h("a", { href: "docs", target: "_blank", rel: "noopener" }, "API reference"),
+        button("Sign out", () => signOut(), { style: "link" }),
+      ),
     );
-    this.element = h("div.shell", {}, sidebar, h("div.scrim", { onclick: () => this.#showDrawer(false) }), this.#stage);
+    this.element = h(
+      "div.shell",
+      {},
+      sidebar,
+      h("div.scrim", { onclick: () => this.#showDrawer(false) }),
+      this.#stage,
+    );
     this.#showDrawer(false);
     this.#open();
   }
@@ -121,7 +132,12 @@ export class Shell {
   }
 
   #create() {
-    const input = h("input", { maxlength: 128, autocomplete: "off", spellcheck: "false", autocapitalize: "off" });
+    const input = h("input", {
+      maxlength: 128,
+      autocomplete: "off",
+      spellcheck: "false",
+      autocapitalize: "off",
+    });
     ask({
       title: "New session",
       text: "An id has letters, digits, _ and -. Leave it empty for a random one.",

@@ -7,7 +7,7 @@ import { counted, statusOf } from "./wording.js";
 const MOST_ROWS = 3;
 const DRAW_MS = 100;
 // Starting thousands of uploads in one go would hold up the page.
-const STARTED_AT_ONCE = 250;
+const STARTED_AT_ONCE = 100;
 
 /** The uploads that were started under Files: one total, and a row each for the first few. */
 export class Tray {
@@ -20,7 +20,13 @@ export class Tray {
   #retry = button("Retry failed", () => this.#uploads.forEach((upload) => upload.retry()), { style: "link" });
   #cancel = button("Cancel all", () => this.#cancelAll(), { style: "link" });
   #list = h("ul");
-  #current = h("div", { hidden: true }, h("div.line", {}, this.#summary, this.#retry, this.#cancel), this.#total, this.#list);
+  #current = h(
+    "div",
+    { hidden: true },
+    h("div.line", {}, this.#summary, this.#retry, this.#cancel),
+    this.#total,
+    this.#list,
+  );
   #interrupted = h("ul");
   #drawSoon = coalesced(() => this.#draw(), DRAW_MS);
   element = h("div.tray", {}, this.#current, this.#interrupted);
@@ -39,7 +45,10 @@ export class Tray {
 
   async showInterrupted() {
     const notes = await this.#session.interruptedUploads().catch(() => []);
-    fill(this.#interrupted, notes.filter(({ purpose }) => purpose !== "message").map((note) => this.#noteRow(note)));
+    fill(
+      this.#interrupted,
+      notes.filter(({ purpose }) => purpose !== "message").map((note) => this.#noteRow(note)),
+    );
   }
 
   #noteRow({ upload_id: id, name, path, loaded, size }) {

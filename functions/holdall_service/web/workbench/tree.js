@@ -55,7 +55,10 @@ export class Tree {
     const first = Math.max(0, Math.floor(scrollTop / ROW_PX) - SPARE_ROWS);
     const end = Math.ceil((scrollTop + clientHeight) / ROW_PX) + SPARE_ROWS;
     // The active row is always there, for screen readers.
-    const indexes = new Set([this.#active, ...Array.from({ length: end - first }, (_, step) => first + step)]);
+    const indexes = new Set([
+      this.#active,
+      ...Array.from({ length: end - first }, (_, step) => first + step),
+    ]);
     const shown = [...indexes].filter((index) => index < this.#rows.length).sort((a, b) => a - b);
     const drawn = new Map(shown.map((index) => [this.#rows[index].node, this.#row(index)]));
     // Rows that stay are left in place, or a click that spans a redraw would be lost.
@@ -73,9 +76,13 @@ export class Tree {
 
   #row(index) {
     const { node, level, position, siblings, isOpen } = this.#rows[index];
-    const row = this.#drawn.get(node) ?? { element: h("div.row", { role: "treeitem", id: `row-${node.key}` }) };
+    const row = this.#drawn.get(node) ?? {
+      element: h("div.row", { role: "treeitem", id: `row-${node.key}` }),
+    };
     const { element } = row;
-    const content = node.file ? `${node.file.version} ${node.mark}` : `${node.count} ${node.hasMarks} ${isOpen}`;
+    const content = node.file
+      ? `${node.file.version} ${node.mark}`
+      : `${node.count} ${node.hasMarks} ${isOpen}`;
     if (row.content !== content) {
       row.content = content;
       fill(element, node.file ? fileCells(node) : folderCells(node, isOpen));
@@ -85,7 +92,11 @@ export class Tree {
       element.ariaExpanded = node.file ? null : isOpen;
       element.style.setProperty("--depth", Math.min(level - 1, DEEPEST_INDENT));
     }
-    Object.assign(element, { ariaPosInSet: position, ariaSetSize: siblings.length, ariaSelected: index === this.#active });
+    Object.assign(element, {
+      ariaPosInSet: position,
+      ariaSetSize: siblings.length,
+      ariaSelected: index === this.#active,
+    });
     element.dataset.index = index;
     element.style.top = `${index * ROW_PX}px`;
     return row;

@@ -17,7 +17,8 @@ export async function viewerOf(session, file, signal) {
   const kind = kindOf(type);
   if (!size) return placeholder("file", "This file is empty");
   if (isRaster(type)) return h("img", { src: await link(), alt: name, onerror });
-  if (type === "image/svg+xml" && size <= SVG_BYTES) return h("img", { src: await asData(await read()), alt: name, onerror });
+  if (type === "image/svg+xml" && size <= SVG_BYTES)
+    return h("img", { src: await asData(await read()), alt: name, onerror });
   if (kind === "audio" || kind === "video") return player(kind, name, await link(), link);
   if (type === "application/pdf") return pdf(name, await link(), read, signal);
   return kind === "text" ? text(await read(TEXT_BYTES), size) : noPreview(`The file is ${type}.`);
