@@ -47,7 +47,8 @@ def test_it_has_exactly_the_pinned_libraries(bundle):
 
 
 def test_it_has_all_of_the_service_and_no_client_or_local_mode(bundle):
-    assert {name for name in files_in(FUNCTIONS) if "__pycache__" not in name} <= bundle.keys()
+    service = {name for name in files_in(FUNCTIONS / "holdall_service") if "__pycache__" not in name}
+    assert {f"holdall_service/{name}" for name in service} <= bundle.keys()
     assert {name.partition("/")[0] for name in bundle}.isdisjoint(
         {"holdall", "holdall_infra", "moto", "httpx"}
     )
