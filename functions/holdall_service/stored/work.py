@@ -96,3 +96,8 @@ class ArchiveItem(SessionItem):
         """Of its object, whichever attempt makes it. Only cached archives fall under the lifecycle rule."""
         area = keys.CLOSED if self.closing else keys.ARCHIVES
         return keys.archive_object(area, self.sid, self.sequence, f"{self.archive_id}-")
+
+    @property
+    def scratch_prefix(self) -> str:
+        """Of what its builds store on the way. The lifecycle rule removes what no attempt does."""
+        return keys.archive_object(keys.ARCHIVES, self.sid, self.sequence, f"scratch-{self.archive_id}-")

@@ -51,6 +51,8 @@ def _build(service: Service, job: Job) -> None:
     if archive and archive.object_key and (archive.closing or job.attempts > 1):
         # What a killed attempt left, and the closing archives that this one replaces.
         service.bucket.delete_all(archive.prefix, keep=archive.object_key)
+        if job.attempts > 1:
+            service.bucket.delete_all(archive.scratch_prefix)
         if archive.closing:
             older = keys.archive_object(keys.CLOSED, job.sid, archive.sequence)
             service.bucket.delete_all(keys.in_bucket(keys.CLOSED, job.sid), before=older)
@@ -59,7 +61,7 @@ def _build(service: Service, job: Job) -> None:
 def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | None:
     bucket, attempt = session.service.bucket, secrets.token_hex(8)
     key = f"{archive.prefix}{attempt}.zip"
-    scratch = keys.archive_object(keys.ARCHIVES, job.sid, archive.sequence, f"scratch-{attempt}-")
+    scratch = f"{archive.scratch_prefix}{attempt}-"
     build = Build(session, archive, key=key, scratch=scratch, report=_Progress(session, job.subject))
     try:
         size = build.run()
