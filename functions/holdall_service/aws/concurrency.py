@@ -4,7 +4,8 @@ import contextvars
 import random
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
 from holdall_service.protocol.errors import Code, Refusal
@@ -19,9 +20,13 @@ def in_parallel(
     if len(inputs) <= 1:
         return [work(each) for each in inputs]
     with ThreadPoolExecutor(workers) as pool:
-        # The context carries the request id and the metrics.
-        futures = [pool.submit(contextvars.copy_context().run, work, each) for each in inputs]
+        futures = [submit(pool, partial(work, each)) for each in inputs]
         return [future.result() for future in futures]
+
+
+def submit(pool: ThreadPoolExecutor, work: Callable[[], Output]) -> Future[Output]:
+    # The context carries the request id and the metrics.
+    return pool.submit(contextvars.copy_context().run, work)
 
 
 def batches(inputs: Sequence[Input], size: int) -> list[Sequence[Input]]:

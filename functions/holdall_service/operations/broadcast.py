@@ -7,9 +7,11 @@ of order. A lease keeps two senders from interleaving on one connection.
 import secrets
 import threading
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
-from holdall_service.aws.concurrency import attempts, in_parallel
+from holdall_service.aws.concurrency import attempts, submit
 from holdall_service.aws.gateway import Gone
 from holdall_service.aws.tables import Conflict
 from holdall_service.operations import records
@@ -29,6 +31,8 @@ _TURN_EVENTS = 2000
 _TURN_SECONDS = 3
 _LEASE_SECONDS = 12
 _FAILURES_IN_A_ROW = 3
+_SENDERS = 32
+_PATIENCE_SECONDS = 0.25
 # API Gateway answers 410 until `$connect` has returned, just as it does for a closed connection.
 _OPENING_SECONDS = 10
 
@@ -56,9 +60,22 @@ class Outbox:
 
 
 def broadcast(service: Service, sid: str) -> None:
-    outbox = Outbox(service, sid)
-    subscriptions = list(service.tables.query(Subscription, keys.subscriptions(sid)))
-    if not all(in_parallel(lambda each: serve(service, each, outbox), subscriptions)):
+    """The stream rings no more until this returns, so while a post hangs it looks for new events itself."""
+    turns: dict[str, Future[bool]] = {}
+    with ThreadPoolExecutor(_SENDERS) as senders:
+
+        def start_turns() -> list[Future[bool]]:
+            outbox, busy = Outbox(service, sid), {name for name, turn in turns.items() if not turn.done()}
+            for each in service.tables.query(Subscription, keys.subscriptions(sid)):
+                if each.connection_id not in busy:
+                    turns[each.connection_id] = submit(senders, partial(serve, service, each, outbox))
+            return list(turns.values())
+
+        first_turns = start_turns()
+        while unfinished := wait(first_turns, _PATIENCE_SECONDS).not_done:
+            if len(unfinished) < _SENDERS:
+                start_turns()
+    if False in [turn.result() for turn in turns.values()]:
         ring(service, sid)
 
 
