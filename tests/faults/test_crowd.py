@@ -1,0 +1,98 @@
+"""Many readers on one session."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from unittest.mock import patch
+
+from tests.faults.injection import failed_before, intercepting
+from tests.support.tenants import eventually, next_frame, socket_events
+
+SOCKETS, DEAD_SOCKETS, POLLERS, COMMITS = 200, 10, 50, 1000
+# Every function shares one core here. Readers that never paused would leave the writers none of it.
+_READERS_PAUSE_SECONDS = 4
+
+
+def sequences(events):
+    return [event["sequence"] for event in events]
+
+
+def test_a_crowd_misses_nothing_of_a_thousand_commits(stack, tenant):
+    session, written = tenant.session(), threading.Event()
+    broadcast = stack.functions.handlers["BroadcastFunction"]
+
+    def late_broadcast(event, context):
+        written.wait(_READERS_PAUSE_SECONDS)
+        return broadcast(event, context)
+
+    def poll(number):
+        seen, cursor = [], 0
+        written.wait(_READERS_PAUSE_SECONDS * number / POLLERS)
+        while cursor < COMMITS:
+            was_written = written.is_set()
+            page = session.poll("events", after=cursor, limit=100, wait_seconds=5)
+            assert page["events"] or not was_written
+            seen, cursor = seen + sequences(page["events"]), page["next_cursor"]
+            if not page["has_more"]:
+                written.wait(_READERS_PAUSE_SECONDS)
+        return seen
+
+    def write_files():
+        for n in range(COMMITS // 20):
+            session.write("counter.txt", b"%d" % n)
+
+    with ExitStack() as held, ThreadPoolExecutor(POLLERS + 1) as pool:
+        with stack.paused("stream"):
+            for _ in range(DEAD_SOCKETS):
+                held.enter_context(session.socket())
+            stack.drop_sockets()
+            sockets = [held.enter_context(session.socket()) for _ in range(SOCKETS)]
+        held.enter_context(patch.dict(stack.functions.handlers, BroadcastFunction=late_broadcast))
+        pollers = [pool.submit(poll, number) for number in range(POLLERS)]
+        try:
+            files = pool.submit(write_files)
+            for n in range(COMMITS - COMMITS // 20):
+                session.send(str(n))
+            files.result()
+        finally:
+            written.set()
+        everything = list(range(1, COMMITS + 1))
+        for poller in pollers:
+            assert poller.result() == everything
+        for socket in sockets:
+            assert sequences(socket_events(socket, through=COMMITS)) == everything
+    stack.wait_idle()
+
+
+def test_a_socket_that_hangs_delays_no_other(stack, tenant):
+    """The post to it does not end until the others have had all their events."""
+    session, hanging = tenant.session(), []
+    is_stuck, released = threading.Event(), threading.Event()
+
+    def hang_one(call):
+        if call.operation == "PostToConnection":
+            hanging.append(call.params["ConnectionId"])
+            if call.params["ConnectionId"] == hanging[0]:
+                is_stuck.set()
+                released.wait()
+                failed_before(call)
+        return call.make()
+
+    with ExitStack() as held:
+        with stack.paused("stream"):
+            sockets = [held.enter_context(session.socket()) for _ in range(3)]
+        for socket in sockets:
+            next_frame(socket)
+        stack.wait_idle()
+        with intercepting(stack, hang_one), ThreadPoolExecutor(3) as pool:
+            readers = [pool.submit(socket_events, socket, through=3) for socket in sockets]
+            try:
+                session.send("one")
+                assert is_stuck.wait(30)
+                session.send("two")
+                session.send("three")
+                eventually(lambda: sum(each.done() for each in readers) == 2, seconds=15)
+                heard = [sequences(each.result()) for each in readers if each.done()]
+            finally:
+                released.set()
+    assert heard == [[1, 2, 3]] * 2
