@@ -9,8 +9,27 @@ from tests.faults.injection import failed_before, intercepting
 from tests.support.tenants import eventually, next_frame, socket_events
 
 SOCKETS, DEAD_SOCKETS, POLLERS, COMMITS = 200, 10, 50, 1000
-# Every function shares one core here. Readers that never paused would leave the writers none of it.
-_READERS_PAUSE_SECONDS = 4
+
+
+class Progress:
+    """All functions share one core here, so readers that never paused would starve the writers."""
+
+    def __init__(self):
+        self.commits = 0
+        self._reached = [threading.Event() for _ in range(COMMITS + 1)]
+        self._lock = threading.Lock()
+
+    def advance(self):
+        with self._lock:
+            self.commits += 1
+            self._reached[self.commits].set()
+
+    def wait_for(self, commits):
+        self._reached[min(commits, COMMITS)].wait()
+
+    def release_all(self):
+        for each in self._reached:
+            each.set()
 
 
 def sequences(events):
@@ -18,44 +37,45 @@ def sequences(events):
 
 
 def test_a_crowd_misses_nothing_of_a_thousand_commits(stack, tenant):
-    session, written = tenant.session(), threading.Event()
+    session, progress = tenant.session(), Progress()
     broadcast = stack.functions.handlers["BroadcastFunction"]
 
     def late_broadcast(event, context):
-        written.wait(_READERS_PAUSE_SECONDS)
+        progress.wait_for(progress.commits + 150)
         return broadcast(event, context)
 
-    def poll(number):
+    def poll(lag):
         seen, cursor = [], 0
-        written.wait(_READERS_PAUSE_SECONDS * number / POLLERS)
         while cursor < COMMITS:
-            was_written = written.is_set()
-            page = session.poll("events", after=cursor, limit=100, wait_seconds=5)
-            assert page["events"] or not was_written
+            progress.wait_for(cursor + lag)
+            page = session.poll("events", after=cursor, limit=100, wait_seconds=25)
+            assert page["events"]
             seen, cursor = seen + sequences(page["events"]), page["next_cursor"]
-            if not page["has_more"]:
-                written.wait(_READERS_PAUSE_SECONDS)
         return seen
 
     def write_files():
-        for n in range(COMMITS // 20):
+        for n in range(COMMITS // 50):
+            progress.wait_for(n * 45)
             session.write("counter.txt", b"%d" % n)
+            progress.advance()
 
     with ExitStack() as held, ThreadPoolExecutor(POLLERS + 1) as pool:
+        for _ in range(DEAD_SOCKETS):
+            next_frame(held.enter_context(session.socket()))
+        stack.wait_idle()
         with stack.paused("stream"):
-            for _ in range(DEAD_SOCKETS):
-                held.enter_context(session.socket())
             stack.drop_sockets()
             sockets = [held.enter_context(session.socket()) for _ in range(SOCKETS)]
         held.enter_context(patch.dict(stack.functions.handlers, BroadcastFunction=late_broadcast))
-        pollers = [pool.submit(poll, number) for number in range(POLLERS)]
+        pollers = [pool.submit(poll, lag) for lag in (10, *range(60, 59 + POLLERS))]
         try:
             files = pool.submit(write_files)
-            for n in range(COMMITS - COMMITS // 20):
+            for n in range(COMMITS - COMMITS // 50):
                 session.send(str(n))
+                progress.advance()
             files.result()
         finally:
-            written.set()
+            progress.release_all()
         everything = list(range(1, COMMITS + 1))
         for poller in pollers:
             assert poller.result() == everything

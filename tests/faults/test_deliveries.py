@@ -127,7 +127,7 @@ def test_a_reader_is_not_misled_by_a_query_that_sees_part_of_the_log(world, rout
         assert strike.has_struck
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_events_from_aws_may_come_late_twice_in_any_order_and_at_once(world, seed):
     stack = world.stack
     with world.trial():

@@ -2,17 +2,24 @@
 
 A scenario is a generator. It prepares and yields, acts under the fault, and may yield again to check more
 once the sweeper has been.
+
+A scenario with many points gets a kill after each write, and a seeded sample of the other faults.
+HOLDALL_ALL_FAULTS=1 tries them all.
 """
 
+import os
+import random
 import traceback
 from collections import Counter
 from contextlib import closing
 
 import pytest
 
-from tests.faults.injection import Strike, Survey, intercepting
+from tests.faults.injection import Strike, Survey, intercepting, killed_after
 
 _FAILURES_SHOWN = 4
+_MOST_POINTS = 45
+_ALL_FAULTS = bool(os.environ.get("HOLDALL_ALL_FAULTS"))
 
 
 def run(world, scenario, intercept):
@@ -28,9 +35,18 @@ def run(world, scenario, intercept):
         next(steps, None)
 
 
+def _chosen(points):
+    if _ALL_FAULTS:
+        return points
+    points = sorted(points, key=str)
+    random.Random(0).shuffle(points)
+    points.sort(key=lambda point: point.fault is not killed_after)
+    return points[:_MOST_POINTS]
+
+
 def survives_every_fault(world, scenario, *, only_in=""):
     run(world, scenario, survey := Survey())
-    points = [point for point in survey.points if point.label.startswith(only_in)]
+    points = _chosen([point for point in survey.points if point.label.startswith(only_in)])
     struck, failures = Counter(), []
     for point in points:
         try:
