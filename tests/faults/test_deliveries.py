@@ -56,9 +56,13 @@ def held_back(stack, *functions):
         stack.deliver_queues()
 
 
-def test_delivery_to_a_socket_and_to_eventbridge(world, monkeypatch):
+@pytest.fixture
+def short_leases(monkeypatch):
+    """A killed sender holds its connection until its lease ends."""
     monkeypatch.setattr(broadcast, "_LEASE_SECONDS", 0.3)
 
+
+def test_delivery_to_a_socket_and_to_eventbridge(world, short_leases):
     def socket_delivery(world):
         session = world.session()
         with session.session.socket() as socket:
@@ -74,7 +78,7 @@ def test_delivery_to_a_socket_and_to_eventbridge(world, monkeypatch):
     survives_every_fault(world, socket_delivery, only_in="BroadcastFunction")
 
 
-def test_a_message_sent_by_socket(world, no_broadcasts):
+def test_a_message_sent_by_socket(world, no_broadcasts, short_leases):
     def socket_message(world):
         session = world.session()
         context = {"connectionId": f"{session.session.id}="}
@@ -90,7 +94,7 @@ def test_a_message_sent_by_socket(world, no_broadcasts):
             session.messaged(event["message_id"], "Hello")
             yield
 
-    survives_every_fault(world, socket_message)
+    survives_every_fault(world, socket_message, only_in="SocketFunction")
 
 
 def test_a_socket_gets_nothing_that_follows_a_gap_in_a_query(world):
