@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
 
+import pytest
+
 from tests.faults.injection import failed_before, intercepting
 from tests.support.tenants import eventually, next_frame, socket_events
 
@@ -36,6 +38,7 @@ def sequences(events):
     return [event["sequence"] for event in events]
 
 
+@pytest.mark.timeout(900)
 def test_a_crowd_misses_nothing_of_a_thousand_commits(stack, tenant):
     session, progress = tenant.session(), Progress()
     broadcast = stack.functions.handlers["BroadcastFunction"]
@@ -55,7 +58,7 @@ def test_a_crowd_misses_nothing_of_a_thousand_commits(stack, tenant):
 
     def write_files():
         for n in range(COMMITS // 50):
-            progress.wait_for(n * 45)
+            progress.wait_for(1 + n * 45)
             session.write("counter.txt", b"%d" % n)
             progress.advance()
 
