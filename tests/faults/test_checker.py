@@ -39,8 +39,8 @@ def wrong_crc(stock, pieces):
 
 
 def wrong_size(stock, draft, upload, file, blob, blobs):
-    stock(draft, upload, file, blob, blobs)
     draft.head.stored_bytes += 1
+    return stock(draft, upload, file, blob, blobs)
 
 
 def stale_slots(stock, index, slots):
@@ -66,7 +66,7 @@ BREAKAGES = {
     "the events are not the changes": (Head, "derive", forgetful_ids),
     "a record is not of its bytes": (ingest, "examine", wrong_crc),
     "object is lost": (settlement, "discard", overzealous),
-    "the head's counts are not the log's": (settlement, "_add_file", wrong_size),
+    "the head's counts are not the log's": (settlement, "add_file", wrong_size),
     "the index is not the log's": (Index, "overwritten", stale_slots),
     "the bucket has orphans": (Bucket, "delete", nothing),
     "a purged file is still in bundles": (bundles, "_blank", nothing),

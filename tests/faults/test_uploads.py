@@ -1,3 +1,4 @@
+import base64
 from unittest.mock import patch
 
 from holdall_service.operations import ingest
@@ -22,6 +23,15 @@ def test_a_form_upload(world):
     session = world.session()
     yield
     session.form("a.txt", PNG)
+
+
+@under_every_fault
+def test_small_uploads_in_one_request(world):
+    session, files = world.session(), {"a.png": PNG, "b.bin": noise(64), "again.png": PNG}
+    listed = [{"name": name, "content": base64.b64encode(data).decode()} for name, data in files.items()]
+    yield
+    for stored in session.ask("POST", "/attachments", json={"files": listed})["attachments"]:
+        session.uploaded(stored["attachment_id"], stored["name"], files[stored["name"]])
 
 
 @under_every_fault

@@ -39,6 +39,7 @@ def send(session: Session, wanted: NewMessage, *, idempotency_key: str | None) -
         cited = [(each.attachment_id, each.version) for each in _citable(session, ids, draft.limits)]
         is_short = len(wanted.text) <= EVENT_TEXT_CHARACTERS
         draft.append(MessageEntry(message_id=message_id, text=wanted.text if is_short else None, cited=cited))
+        draft.head.last_message = draft.head.sequence
         item = MessageItem(
             key=keys.message(draft.head.sid, draft.head.sequence),
             message_id=message_id,
@@ -65,12 +66,13 @@ def page(session: Session, *, limit: int, after: int) -> MessagePage:
 
 
 def history(session: Session, *, after: int = 0, page_size: int) -> Iterator[MessageItem]:
-    sid, through = session.head.sid, session.head.sequence
-    if after < through:
-        first, last = keys.message(sid, after + 1).sk, keys.message(sid, through).sk
-        yield from session.service.tables.query(
-            MessageItem, keys.messages(sid), first=first, last=last, page_size=page_size
-        )
+    tables, sid, latest = session.service.tables, session.head.sid, session.head.last_message
+    if after + 1 < latest:
+        first, last = keys.message(sid, after + 1).sk, keys.message(sid, latest - 1).sk
+        yield from tables.query(MessageItem, keys.messages(sid), first=first, last=last, page_size=page_size)
+    # A Query can miss an item of the transaction that the head already shows. GetItem cannot.
+    if after < latest and (item := tables.get(MessageItem, keys.message(sid, latest))):
+        yield item
 
 
 def by_ids(session: Session, message_ids: Sequence[str]) -> list[MessageItem]:

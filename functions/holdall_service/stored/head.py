@@ -32,6 +32,7 @@ class Head(SessionItem):
     sequence: int = 0
     files_sequence: int = 0
     """The last event that changed a file."""
+    last_message: int = 0
     indexed: int = 0
     """The index covers the log up to here."""
     indexing: bool = False
