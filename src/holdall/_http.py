@@ -154,7 +154,8 @@ class Api:
                 yield response
             finally:
                 await response.aclose()
-        except httpx.RequestError as error:
+        # httpx lets a TLS error on an open connection through.
+        except (httpx.RequestError, ssl.SSLError) as error:
             host, cause = request.url.netloc.decode(), str(error).rstrip(".") or type(error).__name__
             if isinstance(error, httpx.ConnectError):
                 raise ConnectionFailed(f"Cannot reach {host} ({cause}). Is it running?") from error

@@ -23,6 +23,11 @@ def random_file(folder, size, seed=0):
     return path, sha256(data)
 
 
+def lose(route):
+    route.fetch()
+    route.abort()
+
+
 def missing_parts(session):
     [pending] = session.http.get(f"{session.path}/uploads").json()["uploads"]
     return [part["number"] for part in session.status(pending)["parts"]]
@@ -179,14 +184,29 @@ def test_hashes_are_right_without_webcrypto_or_a_worker(app):
 
 
 def test_a_lost_answer_makes_no_second_file(app, session):
-    def lose(route):
-        route.fetch()
-        route.abort()
-
     app.page.route(re.compile(r"/uploads\?"), lose, times=1)
     app.run("await session.upload(new File(['once'], 'once.txt')).done")
     assert len(app.sent("POST", "/uploads")) == 2
     assert (session.info()["files"], session.info()["pending_uploads"]) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("route", "options"), [(r"/uploads\?", "{}"), (r"/workspace/changes\?", "{ path: 'large.bin' }")]
+)
+def test_a_retry_after_every_answer_was_lost_stores_the_file_once(app, session, tmp_path, route, options):
+    app.choose(random_file(tmp_path, 2 * MIB)[0])
+    app.page.route(re.compile(route), lose)
+    app.run(f"window.upload = session.upload(chosen(), {options}); await failure(upload.done)")
+    app.page.unroute(re.compile(route))
+    app.run("await upload.retry()")
+    assert [session.info()[name] for name in ("files", "versions", "pending_uploads")] == [1, 1, 0]
+
+
+def test_a_deletion_whose_answer_was_lost_succeeds(app, session):
+    file_id = session.add("a.txt", b"a")
+    app.page.route(re.compile(file_id), lose, times=1)
+    app.run(f"await session.purge('{file_id}')")
+    assert (len(app.sent("DELETE")), session.info()["files"]) == (2, 0)
 
 
 def test_an_expired_url_is_replaced(app):

@@ -39,6 +39,12 @@ def test_the_token_leaves_the_address_and_nothing_comes_from_elsewhere(workbench
     expect(page.get_by_label("Token")).to_be_visible()
 
 
+def test_the_page_loads_though_one_of_its_files_is_throttled(workbench, page, session):
+    page.route("**/tree.js", lambda route: route.fulfill(status=503), times=1)
+    workbench.open(session)
+    expect(workbench.connection).to_have_text("Live")
+
+
 def test_the_reference_page_cannot_read_the_token(workbench, page, session, stack):
     workbench.open(session)
     page.route(lambda url: not url.startswith(stack.url), lambda route: route.fulfill(body=SWAGGER_STAND_IN))

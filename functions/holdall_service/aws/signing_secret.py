@@ -1,5 +1,6 @@
 """The secret that signs tokens, and the one before it, so that a rotation cuts off no live token."""
 
+import math
 import time
 from collections.abc import Iterator
 
@@ -31,7 +32,10 @@ class SigningSecret:
 
     def _get(self, stage: str, *, max_age: float) -> str:
         if stage not in self._fetched or time.monotonic() - self._fetched[stage][0] >= max_age:
-            self._fetched[stage] = time.monotonic(), self._fetch(stage)
+            secret, before = self._fetch(stage), self._fetched.get(stage)
+            if stage == _CURRENT and before and before[1] != secret:
+                self._fetched[_PREVIOUS] = -math.inf, ""
+            self._fetched[stage] = time.monotonic(), secret
         return self._fetched[stage][1]
 
     def _fetch(self, stage: str) -> str:

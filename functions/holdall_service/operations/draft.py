@@ -32,7 +32,6 @@ class Draft:
         self.now = now
         self.entries: list[Entry] = []
         self.items: dict[keys.Key, Item] = {}
-        self.removed: list[Item] = []
         self.pages: dict[int, Page] = {}
         self.jobs_to_start: list[Job] = []
 

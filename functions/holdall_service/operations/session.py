@@ -89,20 +89,18 @@ class Session:
 
     def _write(self, draft: Draft, *, crowded: bool) -> None:
         head = draft.head
-        if head == self.head and not (draft.items or draft.removed or draft.pages):
+        if head == self.head and not (draft.items or draft.pages):
             return
         if crowded:
             head.crowded_at = draft.now
         chunks = pack(head, draft.entries)
         # One item is the head, and one may be the index's job.
-        room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items) - len(draft.removed)
+        room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
         if chunks and (room < 0 or sum(len(chunk.compressed) for chunk in chunks) > _CHUNKS_BYTES):
             raise Refusal(Code.LIMIT_EXCEEDED, "That is more than one commit can hold. Send fewer at a time.")
         if chunks:
             self._index(draft, chunks, room)
-        self.service.tables.write(
-            [head, *chunks, *draft.items.values(), *draft.pages.values()], deletes=draft.removed
-        )
+        self.service.tables.write([head, *chunks, *draft.items.values(), *draft.pages.values()])
         self.head = head
         self.index.after_our_commit(head, chunks, draft.pages)
         count("Events", len(draft.entries))

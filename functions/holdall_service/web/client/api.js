@@ -8,7 +8,7 @@ const ANSWER_MS = 45_000;
 const SLOWEST_BYTES_PER_MS = 10;
 
 // Not `randomUUID`, which pages on plain HTTP lack.
-const randomKey = () => toHex(crypto.getRandomValues(new Uint8Array(16)));
+export const randomKey = () => toHex(crypto.getRandomValues(new Uint8Array(16)));
 
 /** Requests to the service, repeated until they are answered. The token goes nowhere else. */
 export class Api {
@@ -65,9 +65,14 @@ export class Api {
   #request(method, route, { query, headers, body, signal, attempts } = {}) {
     const given = Object.entries({ ...query, redirect: false }).filter(([, value]) => value != null);
     const url = `${this.url}/api${route}?${new URLSearchParams(given)}`;
+    let tries = 0;
     return this.retrying(
       async () => {
-        const answer = await this.#authorized(url, { method, headers, body, signal });
+        tries += 1;
+        const answer = await this.#authorized(url, { method, headers, body, signal }).catch((error) => {
+          // The try whose answer was lost has done the job.
+          if (!(method === "DELETE" && tries > 1 && error.status === 404)) throw error;
+        });
         return answer?.redirect_url
           ? jsonIn(await fetchLink(answer.redirect_url, { signal }), signal)
           : answer;

@@ -14,6 +14,7 @@ export class Transfer {
   #options;
   #declared;
   #report;
+  #asked = null;
   #remote = null;
   #note = null;
   #sha256 = null;
@@ -102,7 +103,10 @@ export class Transfer {
       this.#report("hashing", 0);
       await this.#hash(signal);
     }
-    this.#remote = await this.#uploader.begins.add({ ...this.#declared, sha256: this.#sha256 }, signal);
+    const repeat = this.#uploader.unanswered.get(this.#asked);
+    if (!repeat) this.#asked = { ...this.#declared, sha256: this.#sha256 };
+    this.#remote = await (repeat ? repeat() : this.#uploader.begins.add(this.#asked, signal));
+    this.#asked = null;
     this.#note?.write(this.#remote.upload_id);
     return this.#deliver(signal);
   }
@@ -111,7 +115,9 @@ export class Transfer {
     const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
     const found =
       uploadId && (await this.#uploader.status(uploadId, signal).catch(ignoring("upload_not_found")));
-    this.#remote = found && found.state !== "failed" ? found : null;
+    // One that a workspace change has taken is ready, and has no attachment.
+    const isOver = !found || found.state === "failed" || (found.state === "ready" && !found.attachment);
+    this.#remote = isOver ? null : found;
     return this.#remote !== null;
   }
 

@@ -1,3 +1,4 @@
+import { randomKey } from "./api.js";
 import { Batcher } from "./batcher.js";
 import { ignoring, unreadable } from "./errors.js";
 import { Journal } from "./journal.js";
@@ -16,6 +17,8 @@ const STAGED_WEIGHT = CHANGES_BYTES / 32;
 
 /** What a session's uploads share: batched requests, their turns, the limits and the journal. */
 export class Uploader {
+  /** For a file whose begin got no answer, the function that repeats it. */
+  unanswered = new WeakMap();
   #route;
   #sessionId;
   #limits;
@@ -31,7 +34,17 @@ export class Uploader {
     this.journal = new Journal(api.url + this.#route);
     this.begins = new Batcher({
       mostItems: 200,
-      send: async (files) => (await api.post(`${this.#route}/uploads`, { files })).uploads,
+      send: async (files) => {
+        const idempotencyKey = randomKey();
+        const begin = async () => (await api.post(`${this.#route}/uploads`, { files }, { idempotencyKey })).uploads;
+        return begin().catch((error) => {
+          // It may have arrived, and only the same request can find that out.
+          if (error.transient) {
+            files.forEach((file, place) => this.unanswered.set(file, async () => (await begin())[place]));
+          }
+          throw error;
+        });
+      },
     });
     this.completions = new Batcher({
       mostItems: 200,
