@@ -11,6 +11,8 @@ Parameters:
     Type: Number
     Default: 5368709120
     MinValue: 1
+    # One worker must read it within its 15 minutes.
+    MaxValue: 42949672960
     Description: The largest file.
   MaxSessionBytes:
     Type: Number
@@ -787,6 +789,9 @@ Resources:
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource: !Sub ${Bucket.Arn}/objects/*
+              - Effect: Allow
+                Action: [s3:GetObject]
+                Resource: !Sub ${Bucket.Arn}/bundles/*
               - Effect: Allow
                 Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes]
                 Resource: !GetAtt ArrivalQueue.Arn

@@ -64,7 +64,9 @@ def dev(
         except LocalModeError as error:
             raise HoldallError(str(error)) from error
     except ModuleNotFoundError as error:
-        raise HoldallError(f"Local mode needs {error.name}: pip install 'holdall[local]'") from error
+        raise HoldallError(
+            f"Local mode needs {error.name}. In Holdall's folder: pip install '.[local]'"
+        ) from error
 
 
 def _welcome(url: str, workbench: str, data_dir: Path, *, demo: bool) -> str:
