@@ -4,6 +4,7 @@ HOLDALL_TEST_S3=minio puts MinIO in moto's place, since MinIO really checks sign
 """
 
 import os
+import signal
 import socket
 from contextlib import ExitStack
 
@@ -29,6 +30,9 @@ os.environ.update(
 )
 for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "HOLDALL_URL", "HOLDALL_TOKEN"):
     os.environ.pop(name, None)
+
+# A shell's background job ignores SIGINT, and the programs that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ON_MINIO = os.environ.get("HOLDALL_TEST_S3") == "minio"
 

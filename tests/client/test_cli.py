@@ -146,7 +146,7 @@ def run_without(modules, *args):
 def test_dev_without_its_extra_says_what_to_install():
     done = run_without(["moto", "boto3", "uvicorn"], "dev", "--port", "0")
     assert done.returncode == 1
-    assert done.stderr.endswith("pip install 'holdall[local]'\n")
+    assert done.stderr.endswith("pip install '.[local]'\n")
 
 
 def test_help_loads_none_of_the_slow_libraries():

@@ -14,7 +14,8 @@ def serve(
     data_dir: Path, *, port: int, origins: Sequence[str], on_ready: Callable[[LocalStack], None]
 ) -> None:
     """Writes `dev.json` once the service answers, and returns after Ctrl-C or SIGTERM."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     parameters = {"AllowedOrigins": ",".join(origins)}
     with suppress(KeyboardInterrupt), LocalStack(data_dir, port=port, parameters=parameters) as stack:
         details = {"url": stack.url, "ws_url": stack.ws_url, "token": stack.token, "secret": stack.secret}
