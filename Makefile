@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: setup dev test lint bench pins
+.PHONY: setup dev test test-faults lint bench pins
 
 setup: .venv/installed
 
@@ -16,7 +17,11 @@ dev: setup
 	@$(BIN)/holdall dev
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --ignore tests/faults
+
+# Every operation under a fault at each of its AWS calls, and crowds. It takes longer than all the rest.
+test-faults: setup
+	$(PYTEST) tests/faults
 
 lint: setup
 	$(BIN)/ruff check

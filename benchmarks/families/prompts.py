@@ -21,13 +21,14 @@ _SIZE = (4032, 3024)
 
 @benchmark
 def projection(rig: "Rig") -> Result:
-    """Its peer is its own first run. Neither fetches the files, which would flatter the second."""
+    """The middle of three later runs, beside the first. None fetches the files, which would flatter them."""
     session = rig.new_session()
     with rig.rate(float("inf")):
         for turn in range(_TURNS):
             photos = [session.upload(_photo(turn), name=f"{turn}.jpg")] if turn < _PHOTOS else []
             session.send(f"Turn {turn}", attachments=photos)
-    first, second = (rig.holdall(session, _project) for _ in range(2))
+    first, *later = (rig.holdall(session, _project) for _ in range(4))
+    second = sorted(later, key=lambda run: run.seconds)[1]
     images = [
         part for turn in second.value if isinstance(turn["content"], list) for part in turn["content"][1:]
     ]
