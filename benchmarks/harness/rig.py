@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ from tests.support.standins import minio
 
 PEER_BUCKET = "peer"
 _REGION = "us-east-1"
+_BUCKET_BYTES = 8 * 2**30
 
 
 class Rig:
@@ -196,7 +198,9 @@ def running_rig() -> Iterator[Rig]:
     with ExitStack() as running:
         start = running.enter_context
         scratch = Path(start(tempfile.TemporaryDirectory(prefix="holdall-bench-")))
-        s3 = start(minio("minio", scratch / "minio"))
+        # On a disk, MinIO would time the disk, and S3's copies do not wait for one of ours.
+        in_memory = "/dev/shm" if shutil.disk_usage("/dev/shm").free > _BUCKET_BYTES else scratch
+        s3 = start(minio("minio", Path(start(tempfile.TemporaryDirectory(dir=in_memory)))))
         dynamodb_url = start(ministack(scratch))
         relay = start(running_relay())
         service = start(

@@ -35,8 +35,6 @@ from holdall_service.protocol.sessions import Erasure, SessionInfo
 from holdall_service.protocol.uploads import NewCopies, PendingUpload, PendingUploads, Upload, Uploads
 from holdall_service.protocol.workspaces import ChangeResult
 
-_LISTING_PAGE = 1000
-
 
 class AsyncSession:
     """Get one from `AsyncHoldall.create_session` or `AsyncHoldall.session`."""
@@ -177,13 +175,7 @@ class AsyncSession:
 
     async def listing(self) -> Listing:
         """Every file's record by id. The events after its `cursor` bring it up to date."""
-        route = f"/api/uploads/{self.id}"
-        listing = await self._api.get(route, Listing, {"limit": _LISTING_PAGE})
-        while listing.next_page:
-            page = await self._api.get(route, Listing, {"limit": _LISTING_PAGE, "page": listing.next_page})
-            listing.attachments.update(page.attachments)
-            listing.next_page = page.next_page
-        return listing
+        return await self._api.get(f"/api/uploads/{self.id}", Listing)
 
     async def meta(self, attachment_id: str, *, version: int | None = None, inline: bool = False) -> Meta:
         """A file's facts and a short-lived link. `inline` adds a data URI for files up to 20 MiB."""

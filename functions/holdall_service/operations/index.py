@@ -13,7 +13,7 @@ from holdall_service.stored.head import Head
 from holdall_service.stored.pages import PAGES, Page, fingerprint, page_key
 
 Slots = Mapping[int, int]
-_MANY_KEYS = 32
+_MANY_KEYS, _MANY_PAGES = 32, 200
 
 
 class Index:
@@ -29,12 +29,13 @@ class Index:
         self._tail_end = head.indexed
 
     def after_their_commit(self, head: Head) -> None:
-        if (head.indexed, head.rewrites) != (self._head.indexed, self._head.rewrites):
-            self._pages.clear()
         if head.rewrites != self._head.rewrites:
-            self._chunks.clear()
-        if head.rewrites != self._head.rewrites or head.indexed >= self._tail_end:
-            self._tail, self._tail_end = {}, head.indexed
+            self._pages, self._chunks, self._tail, self._tail_end = {}, {}, {}, head.indexed
+        # Old pages and the tail that follows them are as good as new ones, and many are slow to read again.
+        elif head.indexed != self._head.indexed and len(self._pages) < _MANY_PAGES:
+            self._pages.clear()
+            if head.indexed >= self._tail_end:
+                self._tail, self._tail_end = {}, head.indexed
         self._head = head
 
     def forget_pages(self, numbers: Iterable[int]) -> None:

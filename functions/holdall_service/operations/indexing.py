@@ -13,17 +13,27 @@ from holdall_service.stored.work import Job
 
 # A round rewrites nearly every page, so let a burst of commits gather first.
 _GATHER_SECONDS = 0.7
-_ROUNDS = 100
+_LONGEST_GATHERING = 5
+_ROUNDS = 50
 _PAGES_PER_WRITE = 64
 
 
 def _follow(service: Service, job: Job) -> float | None:
     for _ in range(_ROUNDS):
-        time.sleep(_GATHER_SECONDS)
         with suppress(Conflict):
-            if _catch_up(Session.of(service, job)):
+            if _catch_up(_after_the_burst(Session.of(service, job))):
                 return None
     return service.now()
+
+
+def _after_the_burst(session: Session) -> Session:
+    for _ in range(_LONGEST_GATHERING):
+        before = session.head.sequence
+        time.sleep(_GATHER_SECONDS)
+        session.refresh()
+        if session.head.sequence == before:
+            break
+    return session
 
 
 def _catch_up(session: Session) -> bool:

@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 
 from holdall_service.api.ranges import ranged
 from holdall_service.api.requests import MayRedirect, TheCaller, TheService, ToRead, ToUploadTo
-from holdall_service.api.responses import to_bucket
+from holdall_service.api.responses import as_json, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations import files, links, purge
 from holdall_service.operations.session import Session
@@ -19,15 +19,15 @@ router = topic("Files")
 _DEFAULT_PAGE = 1000
 
 
-@router.get("/uploads/{session_id}")
+@router.get("/uploads/{session_id}", response_model=Listing)
 async def list_files(
     session: ToRead,
     limit: Annotated[int | None, Query(ge=1, le=10_000, description="Absent: every file.")] = None,
     page: Annotated[str | None, Query(pattern=r"^[0-9]{1,12}\.[0-9]{1,12}$")] = None,
-) -> Listing:
+) -> Response:
     if limit is None and page is None:
-        return files.listing(session)
-    return files.listing_page(session, limit=limit or _DEFAULT_PAGE, page=page)
+        return as_json(files.listing(session))
+    return as_json(files.listing_page(session, limit=limit or _DEFAULT_PAGE, page=page))
 
 
 @router.get("/sessions/{session_id}/artifacts/{attachment_id}", response_model=Meta)
