@@ -1,15 +1,14 @@
 """Timing a function in a new process, so that its memory is its own."""
 
 import multiprocessing
-import re
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import anyio
 
+from benchmarks.harness.memory import peak_bytes
 from holdall import Holdall
 
 
@@ -28,7 +27,7 @@ def in_new_process(function: Callable[..., Timing], *arguments: Any) -> Timing:
 def timed(action: Callable[..., Any], *arguments: Any) -> Timing:
     started = time.monotonic()
     value = action(*arguments)
-    return Timing(started, time.monotonic() - started, _peak_bytes(), value)
+    return Timing(started, time.monotonic() - started, peak_bytes(), value)
 
 
 def timed_on_session(
@@ -38,9 +37,3 @@ def timed_on_session(
     anyio.run(anyio.sleep, 0)
     with Holdall(**connection) as client:
         return timed(action, client.session(session_id), *arguments)
-
-
-def _peak_bytes() -> int:
-    # getrusage would report the parent's peak if that is higher.
-    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024

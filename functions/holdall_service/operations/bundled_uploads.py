@@ -2,13 +2,12 @@
 
 import secrets
 
-from holdall_service.aws.tables import Conflict
 from holdall_service.content.members import read_member, require_bounded
 from holdall_service.operations import bundles, records, settlement
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.files import no_such_attachment
+from holdall_service.operations.receipts import require_repeat
 from holdall_service.operations.session import Session
-from holdall_service.operations.sessions import idempotency_mismatch
 from holdall_service.protocol.attachments import Attachments
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.uploads import SmallFile
@@ -30,10 +29,7 @@ def store(session: Session, files: list[SmallFile], *, idempotency_key: str | No
 
     def plan(draft: Draft) -> list[FileEntry]:
         if receipt := session.service.tables.get(Receipt, receipt_key):
-            if receipt.through > draft.head.sequence:
-                raise Conflict
-            if receipt.request != request:
-                raise idempotency_mismatch()
+            require_repeat(receipt, request, draft)
             found = session.index.find(map(id_key, ids))
             return [found[id_key(each)] for each in ids]
         draft.require_open()

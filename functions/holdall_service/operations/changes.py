@@ -13,8 +13,8 @@ from holdall_service.operations import bundles, settlement
 from holdall_service.operations.bundles import NewBundle
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.files import is_id
+from holdall_service.operations.receipts import require_repeat
 from holdall_service.operations.session import Session
-from holdall_service.operations.sessions import idempotency_mismatch
 from holdall_service.operations.versioning import Versioning
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.paths import folders_of, unwritable_because
@@ -53,8 +53,7 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         nonlocal planned
         is_fresh = session.head is head and not planned
         if found := receipt if is_fresh else service.tables.get(Receipt, receipt_key):
-            if found.request != digest:
-                raise idempotency_mismatch()
+            require_repeat(found, digest, draft)
             latest = session.index.find(map(id_key, ids.values()))
             return _results(ids, latest, list(session.log.entries(found.after, found.through)), draft), None
         draft.require_open()
@@ -130,7 +129,4 @@ def _results(
             path=path, attachment_id=attachment_id, version=version, change_type=new and new.change
         )
 
-    return Changed(
-        changes=[result(*each) for each in ids.items()],
-        cursor=max([draft.head.sequence, *(each.sequence for each in entries[-1:])]),
-    )
+    return Changed(changes=[result(*each) for each in ids.items()], cursor=draft.head.sequence)

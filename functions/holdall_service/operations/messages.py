@@ -4,8 +4,7 @@ import itertools
 import secrets
 from collections.abc import Iterator, Sequence
 
-from holdall_service.content.media_types import kind_of
-from holdall_service.operations import files, settlement
+from holdall_service.operations import files, records, settlement
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.session import Session
 from holdall_service.operations.sessions import idempotency_mismatch
@@ -98,7 +97,7 @@ def reference(citation: tuple[str, int], cited: Cited) -> MessageAttachment:
     return MessageAttachment(
         attachment_id=attachment_id,
         version=version,
-        kind=entry.kind or kind_of(entry.mime_type),
+        kind=records.kind(entry),
         name=entry.name,
         mime_type=entry.mime_type,
         size=entry.content.size,

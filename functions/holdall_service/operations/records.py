@@ -3,7 +3,7 @@
 from typing import Any
 
 from holdall_service.content.media_types import kind_of
-from holdall_service.protocol.attachments import Attachment, Record, Ref
+from holdall_service.protocol.attachments import Attachment, Kind, Record, Ref
 from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Event, MessageEvent, SessionEvent
 from holdall_service.protocol.messages import Citation
 from holdall_service.protocol.names import WORKSPACE_FOLDER
@@ -21,6 +21,10 @@ def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
     if entry.path:
         return {"node_id": entry.node_id, "relative_path": entry.path, "hook": "workspace_scan"}
     return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
+
+
+def kind(entry: FileEntry) -> Kind:
+    return entry.kind or kind_of(entry.mime_type)
 
 
 def attachment(entry: FileEntry) -> Attachment:
@@ -43,7 +47,7 @@ def ref(entry: FileEntry) -> Ref:
 def record(entry: FileEntry, session_id: str) -> Record:
     return Record(
         ref=ref(entry),
-        kind=entry.kind or kind_of(entry.mime_type),
+        kind=kind(entry),
         description=entry.description,
         extra=extra_of(entry, session_id),
     )
