@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 from holdall_service.aws.clients import Clients, error_code
 from holdall_service.aws.concurrency import attempts, batches, in_parallel
 from holdall_service.stored import keys
-from holdall_service.stored.item import FORMAT, Item
+from holdall_service.stored.item import Item
 from holdall_service.stored.keys import Key, Partition, Table
 
 TRANSACTION_ITEMS = 100
@@ -145,7 +145,7 @@ class Tables:
     def _put(self, item: Item, revision: str) -> Attributes:
         attributes = {
             **_key(item.key),
-            "format": {"N": str(FORMAT)},
+            "format": {"N": str(item.FORMAT)},
             "revision": {"S": revision},
             "body": {"B": item.body()},
         }
@@ -179,9 +179,13 @@ def _key(key: Key) -> Attributes:
 
 
 def _decode(kind: type[ItemT], table: Table, attributes: Attributes) -> ItemT:
-    if (stored := int(attributes["format"]["N"])) > FORMAT:
-        raise RuntimeError(f"An item has format {stored}, and this release reads up to {FORMAT}. Upgrade.")
-    item = kind.from_body(attributes["body"]["B"])
+    """An older item is upgraded in memory alone. A newer one is refused, since a rewrite would damage it."""
+    stored, body = int(attributes["format"]["N"]), attributes["body"]["B"]
+    if stored > kind.FORMAT:
+        raise RuntimeError(
+            f"This {kind.__name__} has format {stored}, and this release reads up to {kind.FORMAT}. Upgrade."
+        )
+    item = kind.from_body(kind.upgrade(body, stored) if stored < kind.FORMAT else body)
     item.key = Key(table, attributes["pk"]["S"], attributes["sk"]["S"])
     item.revision = attributes["revision"]["S"]
     item.due_at = float(attributes["due_at"]["N"]) if "due_at" in attributes else None

@@ -1,13 +1,11 @@
 """What every table item has in common."""
 
 import threading
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from holdall_service.stored.keys import Key
-
-FORMAT = 1
 
 _building = threading.RLock()
 
@@ -15,6 +13,9 @@ _building = threading.RLock()
 class Item(BaseModel):
     # A function uses few kinds of item, and building the rest would lengthen its cold start.
     model_config = ConfigDict(defer_build=True)
+
+    FORMAT: ClassVar[int] = 1
+    """Each kind raises its own when what it stores changes, so that an older release refuses the item."""
 
     key: Key = Field(Key("catalog", "", ""), exclude=True)
     revision: str | None = Field(None, exclude=True)
@@ -34,6 +35,11 @@ class Item(BaseModel):
     @classmethod
     def from_body(cls, body: bytes) -> Self:
         return cls.model_validate_json(body)
+
+    @classmethod
+    def upgrade(cls, body: bytes, stored_format: int) -> bytes:
+        """An older format's body, as `from_body` reads it now. New fields with defaults need no change."""
+        return body
 
 
 class SessionItem(Item):
