@@ -49,6 +49,7 @@ CALLS = {
     "change_workspace": Call(
         "workspace", lambda _: {"json": {"changes": [{"path": "a", "content": "YQ=="}]}}
     ),
+    "recover_changes": Call("workspace", lambda _: {"json": {"idempotency_key": "k", "paths": ["a"]}}),
     "get_snapshot": Call("read"),
     "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
     "get_erasure": Call("admin"),

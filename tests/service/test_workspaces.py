@@ -106,7 +106,14 @@ def test_ten_writers_of_one_path_make_ten_versions(session):
     "path",
     [
         *["", "../x", "/x", "a/../../x", "..\\x", "C:\\x", "a//b", "./a", "a/", "a\r\nb", "a\0"],
-        *["attachments/x", "attachments", ".holdall/lock", ".HOLDALL/lock", "n" * 256, "d/" * 64 + "x"],
+        *[
+            "attachments/attachments_manifest.json",
+            "attachments",
+            ".holdall/lock",
+            ".HOLDALL/lock",
+            "n" * 256,
+            "d/" * 64 + "x",
+        ],
     ],
     ids=lambda path: ascii(path[:20]),
 )

@@ -48,6 +48,10 @@ def read_member(said: Packed, label: str) -> Member:
     return Member(examined, packed if len(packed) < size else data)
 
 
+def member_of(data: bytes) -> Member:
+    return Member(examine_small(data), data)
+
+
 def require_as_declared(said: Packed, label: str, *, size: int, sha256: str) -> None:
     if said.size not in (None, size) or said.sha256 not in (None, sha256):
         differs = "SHA-256" if said.size in (None, size) else "size"

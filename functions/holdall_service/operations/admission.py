@@ -38,7 +38,7 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
     for each in wanted:
         settlement.check_size(each.file, each.file.size, session.limits)
     request = session.head.derive("request", *(each.file.model_dump_json() for each in wanted))
-    by_id = {session.head.derive("upload", key, str(place)): each for place, each in enumerate(wanted)}
+    by_id = dict(zip(upload_ids(session, key, len(wanted)), wanted, strict=True))
     admitted: dict[str, UploadItem] = {}
 
     def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
@@ -68,6 +68,10 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
     for group in batches(list(by_id), _FILES_PER_COMMIT):
         admitted |= session.commit(partial(plan, group=group))
     return list(admitted.values())
+
+
+def upload_ids(session: Session, idempotency_key: str, count: int) -> list[str]:
+    return [session.head.derive("upload", idempotency_key, str(place)) for place in range(count)]
 
 
 def _known_blobs(session: Session, new: dict[str, Wanted]) -> dict[str, Blob]:

@@ -21,6 +21,8 @@ def _announcements(service: Service, chunk: Chunk) -> Iterator[Announcement]:
     # A run of file entries is one announcement, and any other entry is one of its own.
     for _, alike in groupby(chunk.entries, lambda entry: isinstance(entry, FileEntry) or -entry.sequence):
         run = list(alike)
+        if all(isinstance(entry, FileEntry) and entry.form for entry in run):
+            continue
         kind, details = _describe(service, run)
         place = {"after": run[0].sequence - 1, "next_cursor": run[-1].sequence}
         yield Announcement(
@@ -31,7 +33,7 @@ def _announcements(service: Service, chunk: Chunk) -> Iterator[Announcement]:
 def _describe(service: Service, run: list[Entry]) -> tuple[str, dict[str, Any]]:
     match entry := run[0]:
         case FileEntry():
-            files = [each for each in run if isinstance(each, FileEntry)]
+            files = [each for each in run if isinstance(each, FileEntry) and not each.form]
             changes = [
                 {"attachment_id": each.attachment_id, "version": each.version, "change_type": each.change}
                 for each in files

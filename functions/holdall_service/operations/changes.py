@@ -5,32 +5,44 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from holdall_service.aws.concurrency import in_parallel
-from holdall_service.content.members import Member, read_member, require_bounded
-from holdall_service.operations import bundles, settlement
+from holdall_service.content.members import Member, member_of, read_member, require_bounded
+from holdall_service.operations import admission, bundles, settlement
 from holdall_service.operations.bundles import NewBundle
 from holdall_service.operations.draft import Draft
 from holdall_service.operations.files import is_id
 from holdall_service.operations.receipts import require_repeat
 from holdall_service.operations.session import Session
-from holdall_service.operations.versioning import Versioning
+from holdall_service.operations.versioning import Versioning, unusable
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import STAGED_PER_REQUEST
-from holdall_service.protocol.paths import folders_of, unwritable_because
-from holdall_service.protocol.workspaces import Changed, ChangeResult, Changes
+from holdall_service.protocol.paths import folders_of, unsafe_link_because, unwritable_because
+from holdall_service.protocol.workspaces import (
+    Change,
+    Changed,
+    ChangeResult,
+    Changes,
+    LeftUpload,
+    Recovered,
+    Unanswered,
+)
 from holdall_service.stored import keys
 from holdall_service.stored.entries import Entry, FileEntry, folder_key, hash_key, id_key, version_key
-from holdall_service.stored.work import BundleItem, Receipt
+from holdall_service.stored.work import BundleItem, Outcome, Receipt
 
 _FEW_CHANGES, _COSTLY_CHANGES = 16, 100
+_NONE = Outcome(version=0)
 
 
 def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
     _check(request)
     members = {
-        each.path: read_member(each, each.path) for each in request.changes if each.content is not None
+        each.path: _member(each)
+        for each in request.changes
+        if not (each.delete or each.upload_id is not None)
     }
     head, service = session.head, session.service
     digest = head.derive(
@@ -38,9 +50,7 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         request.model_dump_json(exclude={"changes": {"__all__": {"content"}}}, exclude_defaults=True),
         *(member.examined.sha256 for member in members.values()),
     )
-    receipt_key = keys.owned(
-        head.sid, keys.RECEIPT, head.derive("changes", idempotency_key or secrets.token_hex())
-    )
+    receipt_key = _receipt_key(session, idempotency_key or secrets.token_hex())
     ids = {change.path: head.derive("path", change.path) for change in request.changes}
     bundle, receipt = _prepare(session, members, ids, receipt_key)
     upload_ids = [
@@ -53,17 +63,19 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         is_fresh = session.head is head and not planned
         if found := receipt if is_fresh else service.tables.get(Receipt, receipt_key):
             require_repeat(found, digest, draft)
-            latest = session.index.find(map(id_key, ids.values()))
-            return _results(ids, latest, list(session.log.entries(found.after, found.through)), draft), None
+            return Changed(changes=_recorded(session, ids, found), cursor=draft.head.sequence), None
         draft.require_open()
         if planned and bundle and not _is_unclaimed(session, bundle):
             raise bundles.lost()
         planned, after = True, draft.head.sequence
         versioning = Versioning(session, draft, ids, members, bundle, settlement.load(session, upload_ids))
-        versioning.apply(request)
+        outcomes = versioning.apply(request)
         if draft.entries:
-            draft.put(Receipt(key=receipt_key, request=digest, after=after, through=draft.head.sequence))
-        return _results(ids, versioning.latest, draft.entries, draft), versioning
+            through = draft.head.sequence
+            draft.put(
+                Receipt(key=receipt_key, request=digest, after=after, through=through, outcomes=outcomes)
+            )
+        return Changed(changes=_results(ids, draft.entries, outcomes), cursor=draft.head.sequence), versioning
 
     with bundles.removed_unless_claimed(service, bundle):
         changed, versioning = session.commit(plan, costly=len(ids) > _COSTLY_CHANGES)
@@ -73,10 +85,47 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
     return changed
 
 
+def recover(session: Session, request: Unanswered) -> Recovered:
+    """What the request did. If it has done nothing, a blank receipt makes sure that it cannot land later."""
+    head, key = session.head, request.idempotency_key
+    receipt_key = _receipt_key(session, key)
+
+    def plan(draft: Draft) -> Receipt | None:
+        if receipt := session.service.tables.get(Receipt, receipt_key):
+            require_repeat(receipt, receipt.request, draft)
+        elif request.paths and draft.head.state == "open":
+            draft.put(Receipt(key=receipt_key, request="", after=0, through=0))
+        return receipt
+
+    receipt = session.commit(plan)
+    ids = {path: head.derive("path", path) for path in request.paths}
+    uploads = settlement.load(session, admission.upload_ids(session, key, STAGED_PER_REQUEST))
+    return Recovered(
+        changes=_recorded(session, ids, receipt) if receipt and receipt.through else None,
+        uploads=[
+            LeftUpload(upload_id=each.upload_id, size=each.declared.size, sha256=each.declared.sha256)
+            for each in uploads.values()
+            if each.declared and each.for_workspace
+        ],
+    )
+
+
+def _receipt_key(session: Session, idempotency_key: str) -> keys.Key:
+    return keys.owned(session.head.sid, keys.RECEIPT, session.head.derive("changes", idempotency_key))
+
+
+def _member(change: Change) -> Member:
+    if change.content is None:
+        return member_of((change.link or "").encode())
+    return read_member(change, change.path)
+
+
 def _check(request: Changes) -> None:
     for change in request.changes:
-        if reason := unwritable_because(change.path):
-            raise Refusal(Code.INVALID_PATH, f"The path {change.path[:200]!a} cannot be used: {reason}.")
+        if reason := unwritable_because(change.path, is_folder=change.folder or change.delete):
+            raise unusable(change.path, reason)
+        if change.link is not None and (reason := unsafe_link_because(change.path, change.link)):
+            raise unusable(change.path, f"it is a link, and {reason}")
     for path, times in Counter(change.path for change in request.changes).most_common(1):
         if times > 1:
             raise Refusal(
@@ -119,17 +168,39 @@ def _is_unclaimed(session: Session, bundle: NewBundle) -> bool:
     return stored is not None and stored.revision == bundle.item.revision
 
 
-def _results(
-    ids: dict[str, str], latest: dict[str, FileEntry], entries: list[Entry], draft: Draft
-) -> Changed:
-    written = {entry.attachment_id: entry for entry in entries if isinstance(entry, FileEntry)}
+def _recorded(session: Session, ids: dict[str, str], receipt: Receipt) -> list[ChangeResult]:
+    entries, outcomes = list(session.log.entries(receipt.after, receipt.through)), receipt.outcomes
+    if outcomes is None:
+        latest = session.index.find(map(id_key, ids.values()))
+        outcomes = {
+            place: Outcome(latest[key].version)
+            for place, key in enumerate(map(id_key, ids.values()))
+            if key in latest
+        }
+    return _results(ids, entries, outcomes)
 
-    def result(path: str, attachment_id: str) -> ChangeResult:
-        new = written.get(attachment_id)
-        entry = new or latest.get(id_key(attachment_id))
-        version = entry.version if entry else 0
-        return ChangeResult(
-            path=path, attachment_id=attachment_id, version=version, change_type=new and new.change
+
+def _results(ids: dict[str, str], entries: list[Entry], outcomes: dict[int, Outcome]) -> list[ChangeResult]:
+    """The versions are those of that commit, whatever came later: a writer builds on them."""
+    by_sequence = {entry.sequence: entry for entry in entries if isinstance(entry, FileEntry)}
+    written: dict[str, FileEntry] = {}
+    for entry in by_sequence.values():
+        # A path that changes its type has two events.
+        written[entry.attachment_id] = (
+            replace(entry, change="updated") if entry.attachment_id in written else entry
         )
 
-    return Changed(changes=[result(*each) for each in ids.items()], cursor=draft.head.sequence)
+    def result(place: int, path: str, attachment_id: str) -> ChangeResult:
+        outcome = outcomes.get(place, _NONE)
+        copy = by_sequence.get(outcome.copy_sequence)
+        entry = copy or written.get(attachment_id)
+        return ChangeResult(
+            path=path,
+            attachment_id=entry.attachment_id if entry else attachment_id,
+            version=entry.version if entry else outcome.version,
+            change_type=entry and entry.change,
+            conflict=outcome.conflict,
+            kept_as=copy and copy.path,
+        )
+
+    return [result(place, *each) for place, each in enumerate(ids.items())]

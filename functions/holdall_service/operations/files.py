@@ -42,7 +42,7 @@ def require_version(session: Session, attachment_id: str, version: int | None) -
 
 
 def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], FileEntry]:
-    """The entries for these attachment ids and versions, less those that are purged."""
+    """The entries for these attachment ids and versions, less links, folders and what is purged."""
     ids = {id_key(attachment_id) for attachment_id, _ in wanted}
     found = session.index.find([*ids, *(version_key(*each) for each in wanted)])
     entries = {}
@@ -51,7 +51,7 @@ def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[t
         entry = (
             latest if latest and latest.version == version else found.get(version_key(attachment_id, version))
         )
-        if latest and entry and entry.blob and version >= latest.first_version:
+        if latest and entry and entry.blob and not entry.form and version >= latest.first_version:
             entries[attachment_id, version] = entry
     return entries
 
@@ -82,7 +82,7 @@ def _require_latest(session: Session, attachment_id: str) -> FileEntry:
 
 def listing(session: Session) -> Listing:
     cursor = session.head.sequence
-    return _listing(session, list(session.log.files_at(cursor).values()), cursor)
+    return _listing(session, [each for each in session.log.files_at(cursor).values() if each.listed], cursor)
 
 
 def listing_page(session: Session, *, limit: int, page: str | None) -> Listing:

@@ -51,7 +51,7 @@ class Log:
         return list(found.values())
 
     def files_at(self, sequence: int) -> dict[str, FileEntry]:
-        """The listing exactly as it was after that event, by attachment id."""
+        """Every file, link and folder as it was after that event, by attachment id."""
         return fold(self.entries(0, sequence))
 
     def _patiently(self) -> Iterator[int]:
@@ -66,7 +66,7 @@ def fold(entries: Iterable[Entry]) -> dict[str, FileEntry]:
     files: dict[str, FileEntry] = {}
     for entry in entries:
         if isinstance(entry, FileEntry):
-            if entry.listed:
+            if entry.present:
                 files[entry.attachment_id] = entry
             else:
                 files.pop(entry.attachment_id, None)

@@ -4,7 +4,14 @@ from typing import Any
 
 from holdall_service.content.media_types import kind_of
 from holdall_service.protocol.attachments import Attachment, Kind, Record, Ref
-from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Event, MessageEvent, SessionEvent
+from holdall_service.protocol.events import (
+    ArchiveEvent,
+    ArtifactEvent,
+    Event,
+    MessageEvent,
+    PathEvent,
+    SessionEvent,
+)
 from holdall_service.protocol.messages import Citation
 from holdall_service.protocol.names import WORKSPACE_FOLDER
 from holdall_service.stored.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
@@ -60,6 +67,17 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
         "created_at": entry.at,
     }
     match entry:
+        case FileEntry(form="link" | "folder" as form):
+            return PathEvent(
+                **numbered,
+                type=form,
+                change_type=entry.change,
+                node_id=entry.node_id,
+                attachment_id=entry.attachment_id,
+                version=entry.version,
+                relative_path=entry.relative_path,
+                target=entry.target,
+            )
         case FileEntry(blob=blob):
             return ArtifactEvent(
                 **numbered,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from holdall_service.operations.files import versions_of
 from holdall_service.operations.log import fold
 from holdall_service.operations.session import Session
-from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceFile, WorkspaceInfo
+from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceEntry, WorkspaceFile, WorkspaceInfo
 from holdall_service.stored import keys
 from holdall_service.stored.entries import FileEntry, MessageEntry
 
@@ -14,17 +14,27 @@ _AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS}
 
 def info(session: Session) -> WorkspaceInfo:
     head = session.head
-    return WorkspaceInfo(workspace_id=head.derive("workspace"), state=head.state, limits=session.limits)
+    return WorkspaceInfo(
+        workspace_id=head.derive("workspace"), state=head.state, limits=session.limits, cursor=head.sequence
+    )
 
 
 def snapshot(session: Session) -> Snapshot:
     cursor = session.head.sequence
     entries = list(session.log.entries(0, cursor))
-    by_path = {entry.relative_path: entry for entry in fold(entries).values()}
+    present = fold(entries).values()
+    rows = [
+        WorkspaceEntry(each.path, each.form or "file", each.version, each.mode, each.modified_ns, each.target)
+        for each in present
+        if each.path
+    ]
+    by_path = {entry.relative_path: entry for entry in present if entry.listed}
     cited = {each for entry in entries if isinstance(entry, MessageEntry) for each in entry.cited}
     by_path |= {entry.cited_path: entry for entry in versions_of(session, cited).values()}
     files = [located(entry, path) for path, entry in by_path.items()]
-    return Snapshot.model_construct(workspace_id=info(session).workspace_id, cursor=cursor, files=files)
+    return Snapshot.model_construct(
+        workspace_id=info(session).workspace_id, cursor=cursor, files=files, entries=rows
+    )
 
 
 def located(entry: FileEntry, path: str) -> WorkspaceFile:

@@ -32,6 +32,7 @@ class Code(StrEnum):
     SESSION_EXISTS = "session_exists", 409
     SESSION_CLOSED = "session_closed", 409
     PATH_CONFLICT = "path_conflict", 409
+    VERSION_CONFLICT = "version_conflict", 409
     CURSOR_AHEAD = "cursor_ahead", 409
     IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 409
     UPLOAD_FINISHED = "upload_finished", 409
@@ -51,6 +52,10 @@ class Problem(BaseModel):
     code: str
 
 
+class PathsProblem(Problem):
+    paths: list[str]
+
+
 class Refusal(Exception):
     """Raised inside the service; the caller receives it as a `Problem`."""
 
@@ -62,6 +67,14 @@ class Refusal(Exception):
     @classmethod
     def of(cls, problem: Problem) -> "Refusal":
         return cls(Code(problem.code), problem.detail)
+
+
+class VersionConflict(Refusal):
+    def __init__(self, paths: list[str]) -> None:
+        others = f" and {len(paths) - 1} more have" if len(paths) > 1 else " has"
+        detail = f"'{paths[0]}'{others} changed since the version that you named. Nothing was written."
+        super().__init__(Code.VERSION_CONFLICT, detail)
+        self.problem = PathsProblem(detail=detail, code=self.code, paths=paths)
 
 
 class NoSuchSession(Refusal):

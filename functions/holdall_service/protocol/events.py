@@ -34,6 +34,18 @@ class ArtifactEvent(_Numbered):
     extra: dict[str, Any]
 
 
+class PathEvent(_Numbered):
+    """A workspace's link or folder. It has a type of its own, so that nobody takes it for a file."""
+
+    type: Literal["link", "folder"]
+    change_type: ChangeType
+    node_id: str | None
+    attachment_id: str
+    version: int
+    relative_path: str
+    target: str | None = Field(description="Where a link leads.")
+
+
 class MessageEvent(_Numbered):
     type: Literal["message"] = "message"
     message_id: str
@@ -54,7 +66,9 @@ class SessionEvent(_Numbered):
     state: SessionState
 
 
-Event = Annotated[ArtifactEvent | MessageEvent | ArchiveEvent | SessionEvent, Field(discriminator="type")]
+Event = Annotated[
+    ArtifactEvent | PathEvent | MessageEvent | ArchiveEvent | SessionEvent, Field(discriminator="type")
+]
 EventT = TypeVar("EventT")
 
 

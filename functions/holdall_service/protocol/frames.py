@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from holdall_service.protocol.events import ArtifactEvent, Event, MessageEvent
+from holdall_service.protocol.events import ArchiveEvent, Event, SessionEvent
 
 CONNECTION = "connection"
 PING = "ping"
@@ -29,4 +29,4 @@ class EventRun(BaseModel):
 
 
 def frame_type(event: Event) -> str:
-    return f"{event.type}_{'created' if isinstance(event, ArtifactEvent | MessageEvent) else event.state}"
+    return f"{event.type}_{event.state if isinstance(event, ArchiveEvent | SessionEvent) else 'created'}"

@@ -6,6 +6,7 @@ import unicodedata
 SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 WORKSPACE_FOLDER = "code_workspace"
 UPLOADS_FOLDER = "attachments"
+MANIFEST = f"{UPLOADS_FOLDER}/attachments_manifest.json"
 
 # File systems count their 255 in bytes (Linux) or in characters (Windows, macOS).
 NAME_LENGTH = 255

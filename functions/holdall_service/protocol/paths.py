@@ -2,11 +2,13 @@
 
 import re
 
-from holdall_service.protocol.names import NAME_LENGTH, UPLOADS_FOLDER, printable
+from holdall_service.protocol.names import MANIFEST, NAME_LENGTH, UPLOADS_FOLDER, name_on_disk, printable
 
 STATE_FOLDER = ".holdall"
 PATH_BYTES = 1024
 PATH_DEPTH = 64
+# The mode of a folder that has no entry of its own.
+FOLDER_MODE = 0o755
 
 # Windows takes a backslash for a separator too.
 _LEAVES_THE_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)")
@@ -30,15 +32,38 @@ def unsafe_because(path: str) -> str | None:
     return None
 
 
-def unwritable_because(path: str) -> str | None:
-    """Why a workspace change cannot name this path."""
-    if in_uploads_folder(path):
-        return f"the top-level {UPLOADS_FOLDER}/ is reserved for uploads"
+def unwritable_because(path: str, *, is_folder: bool = False) -> str | None:
+    """Why no workspace change can name this path, whatever the session holds."""
+    if f"{path}/".startswith(f"{MANIFEST}/") or (path == UPLOADS_FOLDER and not is_folder):
+        return f"{MANIFEST} is reserved for an archive's list of files"
     return unsafe_because(path)
 
 
-def in_uploads_folder(path: str) -> bool:
-    return path.partition("/")[0] == UPLOADS_FOLDER
+def unsafe_link_because(path: str, target: str) -> str | None:
+    """Why a symbolic link at this path, alone or with other links, could lead out of the workspace.
+
+    A target may go up through the link's own folders, which are never links, and then only down. A `..`
+    after a name would go up from wherever that name leads.
+    """
+    if not target or printable(target) != target or "\\" in target or len(target.encode()) > PATH_BYTES:
+        return f"its target is empty, is over {PATH_BYTES} bytes, or has a backslash or control characters"
+    steps = [step for step in target.split("/") if step not in ("", ".")]
+    folders, ups = path.split("/")[:-1], steps.count("..")
+    if re.match("/|[A-Za-z]:/", target) or ups > len(folders):
+        return "it leads outside the workspace"
+    if ".." in steps[ups:]:
+        return "its target has '..' after a name"
+    reached = "/".join(folders[: len(folders) - ups] + steps[ups:])
+    return unsafe_because(reached) if reached else None
+
+
+def conflict_path(path: str, *, clash: str, mark: str) -> str:
+    """Where a write that lost goes. `clash` is the path itself, or the file that has its folder's name."""
+    folder, slash, name = clash.rpartition("/")
+    suffix = f".conflict-{mark}"
+    beside = folder + slash + name_on_disk(name, mark=suffix) + path.removeprefix(clash)
+    fits = len(beside.encode()) <= PATH_BYTES
+    return beside if fits else name_on_disk(path.rpartition("/")[2], mark=suffix)
 
 
 def folders_of(path: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Changing a workspace by path, and fetching all of it."""
 
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
@@ -11,32 +11,44 @@ from holdall_service.protocol.sessions import SessionState
 from holdall_service.protocol.uploads import Description, Packed, Sha256
 
 NodeId = Annotated[str, StringConstraints(min_length=1, max_length=256)]
+Path = Annotated[str, StringConstraints(max_length=4096)]
+EntryType = Literal["file", "link", "folder"]
 
 
 class Change(Packed):
-    """Give exactly one of `content`, `upload_id` and `delete`."""
+    """Give exactly one of `content`, `upload_id`, `link`, `folder` and `delete`."""
 
     model_config = ConfigDict(extra="forbid")
 
-    path: str = Field(max_length=4096, description="Relative, with `/` between folders.")
+    path: Path = Field(description="Relative, with `/` between folders.")
     upload_id: str | None = Field(
         None, max_length=256, description='A `staged` upload, begun with `purpose: "workspace"`.'
     )
+    link: Path | None = Field(None, description="A symbolic link's target: relative, and in the workspace.")
+    folder: bool = False
     delete: bool = False
     executable: bool = False
+    mode: int | None = Field(
+        None, ge=0, le=0o777, description="Permission bits. Absent: as before, with `executable` applied."
+    )
+    mtime_ns: int | None = Field(
+        None, ge=-(2**63), lt=2**63, description="The time of modification. Absent: that of the commit."
+    )
     name: str | None = Field(None, max_length=4096, description="Absent: as before, or the path's last part.")
     kind: Kind | None = Field(None, description="Absent: as before, or by the file's type.")
     description: Description | None = Field(None, description="Absent: as before.")
+    if_version: int | None = Field(
+        None, ge=0, description="Apply only if the path is at this version. 0: only if it is free."
+    )
     if_sha256: list[Sha256] | None = Field(
-        None, max_length=4, description="Delete only if the file has one of these hashes."
+        None, max_length=4, description="Apply only if the path is free or its file has one of these hashes."
     )
 
     @model_validator(mode="after")
     def _one_action(self) -> Self:
-        if (self.content is not None) + (self.upload_id is not None) + self.delete != 1:
-            raise ValueError("give exactly one of content, upload_id and delete")
-        if self.if_sha256 is not None and not self.delete:
-            raise ValueError("if_sha256 goes with delete")
+        given = (self.content is not None) + (self.upload_id is not None) + (self.link is not None)
+        if given + self.folder + self.delete != 1:
+            raise ValueError("give exactly one of content, upload_id, link, folder and delete")
         return self
 
 
@@ -45,13 +57,22 @@ class Changes(BaseModel):
 
     node_id: NodeId | None = None
     changes: list[Change] = Field(max_length=CHANGES_PER_REQUEST)
+    conflict_mark: str | None = Field(
+        None,
+        pattern="^[0-9a-z]{1,16}$",
+        description="Refuse no conflict: store a write that loses as `<name>.conflict-<mark>.<extension>`.",
+    )
 
 
 class ChangeResult(BaseModel):
+    """If there is a `kept_as`, the id, the version and the type of change are that copy's."""
+
     path: str
     attachment_id: str
     version: int = Field(description="0 if the path has never held a file.")
     change_type: ChangeType | None = Field(description="Null: nothing changed, and there is no event.")
+    conflict: bool = Field(False, description="Someone else had changed the path, and their version stays.")
+    kept_as: str | None = Field(None, description="Where a write that lost was stored.")
 
 
 class Changed(BaseModel):
@@ -59,10 +80,40 @@ class Changed(BaseModel):
     cursor: int = Field(description="The events up to this one can be read.")
 
 
+class Unanswered(BaseModel):
+    """A request for changes whose answer never came."""
+
+    idempotency_key: str = Field(min_length=1, max_length=256)
+    paths: list[Path] = Field(max_length=CHANGES_PER_REQUEST, description="Its paths, in its order.")
+
+
+class LeftUpload(BaseModel):
+    upload_id: str
+    size: int
+    sha256: str | None
+
+
+class Recovered(BaseModel):
+    changes: list[ChangeResult] | None = Field(description="Null: it changed nothing, and never will.")
+    uploads: list[LeftUpload] = Field(description="Those begun with the same key that no change has taken.")
+
+
 class WorkspaceInfo(BaseModel):
     workspace_id: str = Field(description="Unique across tenants and stacks, to key a folder's state by.")
     state: SessionState
     limits: Limits
+    cursor: int
+
+
+class WorkspaceEntry(NamedTuple):
+    """A row that says what a path is. `mode` is null if its writer gave none."""
+
+    path: str
+    type: EntryType
+    version: int
+    mode: int | None
+    mtime_ns: int
+    target: str | None
 
 
 class WorkspaceFile(NamedTuple):
@@ -81,7 +132,8 @@ class WorkspaceFile(NamedTuple):
 class Snapshot(BaseModel):
     workspace_id: str
     cursor: int
-    files: list[WorkspaceFile]
+    files: list[WorkspaceFile] = Field(description="Ordinary files alone, with the uploads.")
+    entries: list[WorkspaceEntry] = Field(description="Files, links and folders, without the uploads.")
 
 
 class WantedLinks(BaseModel):

@@ -44,6 +44,9 @@ def mark(index_key: str) -> int:
 
 
 class Chunk(Item):
+    # 2: entries have a form, a target, a mode and a time.
+    FORMAT = 2
+
     compressed: bytes
     marks: bytes
     first_sequence: int

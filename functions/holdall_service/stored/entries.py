@@ -57,7 +57,12 @@ class FileEntry(_Numbered):
     mime_type: str
     blob: Blob | None = None
     """None once purged."""
+    form: Literal["link", "folder"] | None = None
+    """None for an ordinary file. A link's bytes are its target, and a folder's are empty."""
+    target: str | None = None
     executable: bool | None = None
+    mode: int | None = None
+    mtime_ns: int | None = None
     kind: Kind | None = None
     """Set if the writer chose one."""
     cleaned: bool | None = None
@@ -85,8 +90,23 @@ class FileEntry(_Numbered):
         return self.blob
 
     @property
-    def listed(self) -> bool:
+    def present(self) -> bool:
         return self.blob is not None and self.change != "deleted"
+
+    @property
+    def listed(self) -> bool:
+        """Listings have ordinary files alone."""
+        return self.present and not self.form
+
+    @property
+    def permissions(self) -> int:
+        if self.mode is not None:
+            return self.mode
+        return 0o777 if self.form == "link" else 0o755 if self.executable or self.form else 0o644
+
+    @property
+    def modified_ns(self) -> int:
+        return int(self.at * 1e9) if self.mtime_ns is None else self.mtime_ns
 
     def scrubbed(self) -> "FileEntry":
         """The same event with nothing that tells what the file was."""
@@ -96,7 +116,11 @@ class FileEntry(_Numbered):
             name="",
             mime_type="",
             blob=None,
+            form=None,
+            target=None,
             executable=None,
+            mode=None,
+            mtime_ns=None,
             kind=None,
             description=None,
             extra=None,

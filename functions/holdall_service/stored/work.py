@@ -1,5 +1,7 @@
 """Work in progress: uploads, bundles, receipts and archives."""
 
+from typing import NamedTuple
+
 from holdall_service.protocol.archives import ArchiveState, NewArchive
 from holdall_service.protocol.errors import Problem
 from holdall_service.protocol.uploads import NewFile, UploadState
@@ -56,12 +58,26 @@ class BundleItem(SessionItem):
         return keys.in_bucket(keys.BUNDLES, self.sid, self.bundle_id)
 
 
+class Outcome(NamedTuple):
+    """Of a workspace change that made no event at its own path."""
+
+    version: int
+    conflict: bool = False
+    copy_sequence: int = 0
+    """The event that stored a write which lost."""
+
+
 class Receipt(Item):
     """Which events a request made, so that repeating it makes no more."""
+
+    # 2: has outcomes.
+    FORMAT = 2
 
     request: str
     after: int
     through: int
+    outcomes: dict[int, Outcome] | None = None
+    """For workspace changes, by their place in the request. The log tells the rest."""
 
 
 class ArchiveItem(SessionItem):

@@ -6,7 +6,16 @@ from holdall_service.api.requests import IdempotencyKey, ToChange, ToRead, ToRea
 from holdall_service.api.responses import as_json
 from holdall_service.api.router import topic
 from holdall_service.operations import changes, snapshots
-from holdall_service.protocol.workspaces import Changed, Changes, Links, Snapshot, WantedLinks, WorkspaceInfo
+from holdall_service.protocol.workspaces import (
+    Changed,
+    Changes,
+    Links,
+    Recovered,
+    Snapshot,
+    Unanswered,
+    WantedLinks,
+    WorkspaceInfo,
+)
 
 router = topic("Workspaces")
 
@@ -22,6 +31,12 @@ async def change_workspace(
 ) -> Changed:
     """Creates, updates and deletes files, all or none. A file that would stay the same makes no event."""
     return changes.apply(session, body, idempotency_key=idempotency_key)
+
+
+@router.post("/sessions/{session_id}/workspace/recover")
+async def recover_changes(session: ToChange, body: Unanswered) -> Recovered:
+    """For a writer that was killed: what its request changed, and which of its uploads are left."""
+    return changes.recover(session, body)
 
 
 @router.get("/sessions/{session_id}/workspace/files", response_model=Snapshot)

@@ -11,13 +11,12 @@ from holdall_service.operations import blobs, records
 from holdall_service.operations.session import Session
 from holdall_service.protocol.archives import NewArchive
 from holdall_service.protocol.filters import FileFilter
-from holdall_service.protocol.names import UPLOADS_FOLDER, WORKSPACE_FOLDER
+from holdall_service.protocol.names import MANIFEST, WORKSPACE_FOLDER
 from holdall_service.stored.entries import FileEntry
 from holdall_service.zips.plan import Member, Piece, Range, size_of
 from holdall_service.zips.portable_names import portable_paths
 from holdall_service.zips.records import ZipEntry
 
-MANIFEST = f"{UPLOADS_FOLDER}/attachments_manifest.json"
 _RECORDS_PER_PIECE = 1000
 
 

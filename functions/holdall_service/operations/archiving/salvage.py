@@ -11,6 +11,7 @@ from holdall_service.aws.bucket import Bucket
 from holdall_service.operations.archiving import contents
 from holdall_service.operations.session import Session
 from holdall_service.protocol.limits import MIB
+from holdall_service.protocol.names import MANIFEST
 from holdall_service.stored.entries import FileEntry
 from holdall_service.zips.plan import Member, Range
 from holdall_service.zips.records import ZipEntry, local_header
@@ -25,7 +26,7 @@ def surviving_members(session: Session, key: str, sequence: int) -> list[Member]
     }
     head = session.head
     with zipfile.ZipFile(io.BufferedReader(_StoredFile(session.service.bucket, key), MIB)) as archive:
-        listed = from_json(archive.read(contents.root_of(head.session_id) + contents.MANIFEST))
+        listed = from_json(archive.read(contents.root_of(head.session_id) + MANIFEST))
         kept = {attachment_id: record for attachment_id, record in listed.items() if is_kept[attachment_id]}
         paths = (record.get("archive_path", record["ref"]["local_path"]) for record in kept.values())
         found = [archive.getinfo(f"session_{head.session_id}/{path}") for path in paths]

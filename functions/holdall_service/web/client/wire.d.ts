@@ -120,6 +120,17 @@ export interface ArtifactEvent extends Numbered {
   extra: Record<string, unknown>;
 }
 
+export interface PathEvent extends Numbered {
+  type: "link" | "folder";
+  change_type: ChangeType;
+  node_id: string | null;
+  attachment_id: string;
+  version: number;
+  relative_path: string;
+  /** Where a link leads. */
+  target: string | null;
+}
+
 export interface MessageSentEvent extends Numbered {
   type: "message";
   message_id: string;
@@ -141,4 +152,4 @@ export interface SessionEvent extends Numbered {
   state: SessionInfo["state"];
 }
 
-export type LogEvent = ArtifactEvent | MessageSentEvent | ArchiveEvent | SessionEvent;
+export type LogEvent = ArtifactEvent | PathEvent | MessageSentEvent | ArchiveEvent | SessionEvent;
