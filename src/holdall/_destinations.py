@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from holdall._claims import claim, open_scratch, release
+from holdall._claims import CannotLock, claim, open_scratch, release
 from holdall._errors import LocalFileError, local_file
 from holdall_service.protocol.names import NOT_ON_WINDOWS, name_on_disk, safe_name
 
@@ -46,7 +46,10 @@ class Destination:
         with local_file("write", self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             scratch = self._scratch(identity)
-            claimed = claim(scratch)
+            try:
+                claimed = claim(scratch)
+            except CannotLock:
+                claimed = None  # It costs only the chance to resume.
             if not claimed:
                 scratch = self._scratch(secrets.token_hex())
             with claimed or open_scratch(scratch) as file:
