@@ -1,5 +1,6 @@
 """What every answer goes through: safety headers, room for large ones, the last catch and a log line."""
 
+import logging
 import time
 
 from fastapi import Request, Response
@@ -18,6 +19,9 @@ _SAFE_HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+
+# Mangum logs each request's path at INFO, and a link's path holds its ticket. Our own line replaces that one.
+logging.getLogger("mangum.http").addFilter(lambda record: record.levelno > logging.INFO)
 
 
 class Envelope:
