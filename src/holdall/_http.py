@@ -89,7 +89,8 @@ class Api:
         return await self._call("POST", path, json=json, headers=headers)
 
     async def delete(self, path: str) -> None:
-        await self._call("DELETE", path)
+        """The key keeps a retry from erasing what was made after the first try."""
+        await self._call("DELETE", path, headers={"Idempotency-Key": str(uuid.uuid4())})
 
     @asynccontextmanager
     async def link(

@@ -209,6 +209,19 @@ def test_a_deletion_whose_answer_was_lost_succeeds(app, session):
     assert (len(app.sent("DELETE")), session.info()["files"]) == (2, 0)
 
 
+def test_a_retried_purge_spares_a_file_pushed_in_between(app, session):
+    def lose_then_push(route):
+        route.fetch()
+        session.write("a.txt", b"new")
+        route.abort()
+
+    app.scope = "admin"
+    file_id = session.write("a.txt", b"old")
+    app.page.route(re.compile(file_id), lose_then_push, times=1)
+    app.run(f"await session.purge('{file_id}')")
+    assert (len(app.sent("DELETE")), session.read(file_id)) == (2, b"new")
+
+
 def test_an_expired_url_is_replaced(app):
     expired = "<Error><Code>AccessDenied</Code><Message>Request has expired</Message></Error>"
     app.page.route(re.compile("X-Amz-"), lambda route: route.fulfill(status=403, body=expired), times=1)

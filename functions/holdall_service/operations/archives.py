@@ -76,10 +76,21 @@ def drop_before(session: Session, sequence: int) -> None:
     )
     service.tables.remove(each.key for each in stale if each.archive_id != head.closing_archive)
     # The only copy of a cleaned session's uploads stays until the archive that replaces it is ready.
-    for area in (keys.ARCHIVES,) if head.cleaned_archive else (keys.ARCHIVES, keys.CLOSED):
-        service.bucket.delete_all(
-            keys.in_bucket(area, head.sid), before=keys.archive_object(area, head.sid, sequence)
-        )
+    first_kept = {
+        keys.ARCHIVES: keys.archive_object(keys.ARCHIVES, head.sid, sequence),
+        keys.CLOSED: head.cleaned_archive or keys.archive_object(keys.CLOSED, head.sid, sequence),
+    }
+    for area, key in first_kept.items():
+        service.bucket.delete_all(keys.in_bucket(area, head.sid), before=key)
+
+
+def awaits_replacement(session: Session) -> bool:
+    """Whether the only copy of a cleaned session's uploads is still a zip from before its last purge."""
+    head = session.head
+    if not (head.cleaned_archive and head.closing_archive):
+        return False
+    current = _stored(session, head.closing_archive)
+    return current is None or current.object_key != head.cleaned_archive
 
 
 def _start(

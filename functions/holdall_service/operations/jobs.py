@@ -37,7 +37,7 @@ def start(service: Service, job: Job) -> None:
 
 def run(service: Service, key: Key, task_for: Callable[[Job], Task]) -> None:
     job = service.tables.get(Job, key)
-    if job is None or (job.leased and (job.due_at or 0) > service.now()):
+    if job is None or _must_wait(job, service.now()):
         return
     # A conflict means that the job is another worker's now, or has been erased with its session.
     with suppress(Conflict):
@@ -58,6 +58,13 @@ def run(service: Service, key: Key, task_for: Callable[[Job], Task]) -> None:
         else:
             job.attempts, job.rounds = 0, job.rounds + 1
             _hold(service, job, until=again_at)
+
+
+def _must_wait(job: Job, now: float) -> bool:
+    """Lambda may deliver an invocation twice. Only a job's first try and its prompt retries may run early."""
+    is_between_rounds = job.rounds > 0 and job.attempts == 0
+    is_backing_off = job.attempts > _PROMPT_RETRIES
+    return (job.leased or is_between_rounds or is_backing_off) and (job.due_at or 0) > now
 
 
 def _attempt(service: Service, job: Job, task: Task) -> float | None:

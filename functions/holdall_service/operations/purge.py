@@ -1,36 +1,46 @@
 """Purging attachments: one commit makes them unreachable, and a scrub then erases every trace."""
 
+import secrets
 from dataclasses import replace
 
 from holdall_service.operations import archives, files, jobs, scrubbing
 from holdall_service.operations.draft import Draft
+from holdall_service.operations.receipts import require_repeat
 from holdall_service.operations.session import Session
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.stored import keys
 from holdall_service.stored.entries import FileEntry, cited_key, id_key
 from holdall_service.stored.job import Job
+from holdall_service.stored.work import Receipt
 from holdall_service.telemetry import logger
 
 # A longer history may take more than a request's time to erase, so a worker does it.
 _VERSIONS_SCRUBBED_INLINE = 100
 
 
-def purge(session: Session, attachment_id: str, *, is_admin: bool) -> None:
-    drafted = False
+def purge(session: Session, attachment_id: str, *, is_admin: bool, idempotency_key: str | None) -> None:
+    """A path keeps its id, so only the receipt tells a repeat from a purge of what was pushed since."""
+    head = session.head
+    request = head.derive("purge", attachment_id)
+    receipt_key = keys.owned(
+        head.sid, keys.RECEIPT, head.derive("purge receipt", idempotency_key or secrets.token_hex())
+    )
 
     def plan(draft: Draft) -> Job | None:
-        nonlocal drafted
         key = id_key(attachment_id)
         latest = session.index.find([key]).get(key) if files.is_id(attachment_id) else None
+        if receipt := session.service.tables.get(Receipt, receipt_key):
+            require_repeat(receipt, request, draft)
+            return None
         if latest is None or not (latest.blob or latest.cleaned):
-            if drafted:
-                return None
             raise files.no_such_attachment(attachment_id)
         if not is_admin and (latest.path or latest.cleaned):
             raise Refusal(Code.FORBIDDEN, "Purging this file needs a token with the 'admin' scope.")
         if not is_admin and session.index.find_messages([cited_key(attachment_id)]):
             raise Refusal(Code.FORBIDDEN, "A message cites this file, so purging it needs the 'admin' scope.")
-        drafted = True
+        after = draft.head.sequence
         draft_purge(draft, latest)
+        draft.put(Receipt(key=receipt_key, request=request, after=after, through=draft.head.sequence))
         if draft.head.closing_archive:
             archives.draft_closing_archive(draft)
         if latest.version - latest.first_version < _VERSIONS_SCRUBBED_INLINE:

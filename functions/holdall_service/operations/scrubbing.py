@@ -21,6 +21,7 @@ from holdall_service.stored.work import BundleItem, UploadItem
 
 # A request that read the file before the purge has ended by then.
 _LATE_READER_SECONDS = 60
+_REBUILD_SECONDS = 3600
 # With chunks of 64 KB and full index pages, this stays under a transaction's 4 MB.
 _CHUNKS_PER_COMMIT = 24
 
@@ -147,15 +148,25 @@ def _erased_keys(entry: FileEntry) -> list[str]:
 
 
 def _scrub(service: Service, job: Job) -> float | None:
-    """Runs at once, and again to remove what a request that was under way has derived from the file."""
+    """Runs at once, and again to remove what a request that was under way has derived from the file.
+
+    In a cleaned session it then runs each hour, until the zip that holds the file has been replaced. Each
+    build that fails meanwhile is reported to the failure queue.
+    """
     session = Session.of(service, job)
     if not job.rounds:
         _Scrub(session).run()
         session.refresh()
     archives.drop_before(session, int(job.subject))
-    for area in keys.DERIVED_AREAS:
-        service.bucket.delete_all(keys.in_bucket(area, job.sid))
-    return None if job.rounds else service.now() + _LATE_READER_SECONDS
+    if job.rounds <= 1:
+        for area in keys.DERIVED_AREAS:
+            service.bucket.delete_all(keys.in_bucket(area, job.sid))
+    if not job.rounds:
+        return service.now() + _LATE_READER_SECONDS
+    if not archives.awaits_replacement(session):
+        return None
+    archives.request(session)
+    return service.now() + _REBUILD_SECONDS
 
 
 SCRUB = jobs.Task(_scrub)

@@ -1,28 +1,34 @@
 """A whole tenant: what it uses, and erasing it. Both go through its sessions' heads, so neither can drift."""
 
+import hashlib
 import itertools
+import math
 import secrets
 import time
 from collections.abc import Iterator
-from functools import partial
+from contextlib import suppress
 
 from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.tables import Conflict
 from holdall_service.operations import erasure, jobs
 from holdall_service.operations.access import Caller
 from holdall_service.operations.draft import START_SECONDS
 from holdall_service.operations.service import Service
 from holdall_service.operations.session import Session
+from holdall_service.protocol.errors import NoSuchSession
 from holdall_service.protocol.sessions import Usage
 from holdall_service.protocol.tokens import Scope
 from holdall_service.stored import keys
 from holdall_service.stored.head import Head
 from holdall_service.stored.job import Job
+from holdall_service.stored.work import Receipt
 from holdall_service.telemetry import logger
 
 SESSIONS_PER_USAGE = 20_000
 SESSIONS_DELETED_INLINE = 200
 _BATCH = 1000
 _WORKER_SECONDS = 600
+_MICROSECONDS = 1_000_000
 
 
 def usage(service: Service, caller: Caller, *, page: str | None) -> Usage:
@@ -43,18 +49,19 @@ def usage(service: Service, caller: Caller, *, page: str | None) -> Usage:
     )
 
 
-def delete(service: Service, caller: Caller) -> None:
-    """Deletes every session that exists now. The first 200 are gone on return, and a worker does the rest."""
+def delete(service: Service, caller: Caller, *, idempotency_key: str | None) -> None:
+    """Deletes every session that existed at the first try. 200 are gone on return; a worker does the rest."""
     caller.require(Scope.ADMIN)
     caller.require_whole_tenant()
     sid, now = secrets.token_hex(16), service.now()
+    asked_at = _first_asked_at(service, caller.tenant, idempotency_key) if idempotency_key else now
     job = Job(
         key=keys.owned(sid, keys.JOB, "tenant"),
         tenant=caller.tenant,
         session_id="",
         sid=sid,
         kind="tenant",
-        subject=str(now),
+        subject=str(asked_at),
         due_at=now + START_SECONDS,
     )
     service.tables.write([job])
@@ -65,6 +72,20 @@ def delete(service: Service, caller: Caller) -> None:
         jobs.start(service, job)
     else:
         service.tables.remove([job.key])
+
+
+def _first_asked_at(service: Service, tenant: str, idempotency_key: str) -> float:
+    """A tenant has no log, so its receipt's `through` is a time. Like a tombstone, it names nobody."""
+    digest = hashlib.sha256(ascii((tenant, idempotency_key)).encode()).hexdigest()
+    key = keys.owned(digest, keys.RECEIPT, "tenant")
+    through = math.ceil(service.now() * _MICROSECONDS)
+    try:
+        service.tables.write([Receipt(key=key, request="delete tenant", after=0, through=through)])
+    except Conflict:
+        first = service.tables.get(Receipt, key)
+        assert first, "a tenant's receipt is never removed"
+        through = first.through
+    return through / _MICROSECONDS
 
 
 def _delete_all(service: Service, job: Job) -> float | None:
@@ -83,7 +104,12 @@ def _delete_sessions(service: Service, job: Job, session_ids: list[str]) -> None
         for each in heads
         if each.state != "deleted" and each.created_at <= float(job.subject)
     ]
-    in_parallel(partial(erasure.delete, reason="tenant"), doomed, workers=16)
+    in_parallel(_delete_unless_gone, doomed, workers=16)
+
+
+def _delete_unless_gone(session: Session) -> None:
+    with suppress(NoSuchSession):
+        erasure.delete(session, reason="tenant")
 
 
 def _session_ids(service: Service, tenant: str, *, first: str = "!") -> Iterator[str]:

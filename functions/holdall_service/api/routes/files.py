@@ -5,7 +5,14 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 
 from holdall_service.api.ranges import ranged
-from holdall_service.api.requests import MayRedirect, TheCaller, TheService, ToRead, ToUploadTo
+from holdall_service.api.requests import (
+    IdempotencyKey,
+    MayRedirect,
+    TheCaller,
+    TheService,
+    ToRead,
+    ToUploadTo,
+)
 from holdall_service.api.responses import as_json, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations import files, links, purge
@@ -68,9 +75,11 @@ async def list_versions(session: ToRead, attachment_id: str) -> Versions:
 
 
 @router.delete("/sessions/{session_id}/artifacts/{attachment_id}", status_code=204)
-async def purge_file(session: ToUploadTo, caller: TheCaller, attachment_id: str) -> None:
+async def purge_file(
+    session: ToUploadTo, caller: TheCaller, attachment_id: str, idempotency_key: IdempotencyKey = None
+) -> None:
     """Erases every version. Its events stay, without names or hashes."""
-    purge.purge(session, attachment_id, is_admin=caller.may(Scope.ADMIN))
+    purge.purge(session, attachment_id, is_admin=caller.may(Scope.ADMIN), idempotency_key=idempotency_key)
 
 
 def _bytes_of(request: Request, session: Session, entry: FileEntry, *, download: bool) -> Response:

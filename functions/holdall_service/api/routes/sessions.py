@@ -69,9 +69,11 @@ async def get_usage(service: TheService, caller: TheCaller, page: _Page = None) 
 
 
 @router.delete("/tenant", status_code=202)
-async def delete_tenant(service: TheService, caller: TheCaller) -> Usage:
+async def delete_tenant(
+    service: TheService, caller: TheCaller, idempotency_key: IdempotencyKey = None
+) -> Usage:
     """Deletes every session of the tenant. It is done when usage shows no sessions, and none erasing."""
-    tenants.delete(service, caller)
+    tenants.delete(service, caller, idempotency_key=idempotency_key)
     return tenants.usage(service, caller, page=None)
 
 

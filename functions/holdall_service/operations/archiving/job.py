@@ -80,8 +80,10 @@ def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | 
         session.refresh()
         published = _finish(session, job, state="ready", progress=1, object_key=key, size=size)
     except NoSuchSession:
-        published = None
-    if published is None or published.object_key != key:
+        bucket.delete(key)
+        return None
+    # If the commit's response was lost and a purge followed, this zip is outdated but still the only copy.
+    if key not in (published and published.object_key, session.head.cleaned_archive):
         bucket.delete(key)
     return published
 
