@@ -1,92 +1,141 @@
-"""Which files and folders stay out of a workspace."""
+"""Which files and folders stay out of a workspace.
 
-import codecs
+A pull may bring someone else's `.holdallignore`. So a line of that file lets a secret through only if
+`_names_a_secret` is true of it, and `lets_secrets_through` refuses a pulled file by the same test.
+"""
+
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from holdall._errors import InvalidRequest, LocalFileError, local_file
-from holdall_service.protocol.paths import STATE_FOLDER
+from holdall._workspace.credentials import UTF16_MARKS, private_keys, secret_names
+from holdall._workspace.gitignores import GitIgnores, Read
+from holdall._workspace.patterns import Pattern, Patterns
+from holdall_service.protocol.paths import STATE_FOLDER, folders_of
+from holdall_service.protocol.skip_list import skip_list
 
 IGNORE_FILE = ".holdallignore"
 VIRTUAL_ENVIRONMENT = "a virtual environment"
 
 _SECRETS, _GIT = "may hold secrets", "Git's own data"
-_BY_NAME = {"__pycache__": "Python's cache", ".git": _GIT, "node_modules": "installed packages"}
-_ENV_FILE = re.compile(
-    r"(?!.*[.-](?:example|sample|template)$)(?:\.env(?:rc|[._~-].*)?|.*\.env)$", re.IGNORECASE
-)
-# What a `!` pattern must spell out to let these through. `!.git*` is meant for `.gitignore`.
-_SPELLED_OUT = {_SECRETS: re.compile(r"\.env[^/]*/?\s*$", re.IGNORECASE), _GIT: re.compile(r"\.git/?\s*$")}
+_SPELLS_OUT_ENV = re.compile(r"\.env[^/]*$", re.IGNORECASE)
 
 
 class Rules:
-    """The defaults, then these lines, then `exclude`, then `include`. The last that matches wins."""
+    """`.gitignore` files, the defaults, `.holdallignore`, `exclude`, `include`: each overrules those before.
+
+    `read` gives the bytes at a path of the workspace, or None. Without it, only the options count.
+    """
 
     def __init__(
-        self, lines: Iterable[str] = (), *, include: Iterable[str], exclude: Iterable[str] = ()
+        self,
+        *,
+        include: Iterable[str],
+        exclude: Iterable[str] = (),
+        read: Read | None = None,
+        gitignore: bool = False,
     ) -> None:
-        self._lines = [each for each in (*lines, *exclude, *(f"!{each}" for each in include)) if each]
-        self._patterns = None
-        if self._lines:
-            from pathspec import GitIgnoreSpec
-
-            try:
-                self._patterns = GitIgnoreSpec.from_lines(self._lines)
-            except ValueError as error:
-                raise InvalidRequest(f"{IGNORE_FILE} or an option has a bad pattern: {error}") from None
+        self._included = _parse(f"!{each}" for each in include)
+        own = [*_parse(_ignore_file_lines(read) if read else ()), *_parse(exclude), *self._included]
+        self._patterns = Patterns(own)
+        self._ways_in = Patterns(folder for each in own if each.negated for folder in each.folders())
+        self._gitignores = GitIgnores(read) if read and gitignore else None
+        self._made_by_tools = skip_list()["made_by_tools"]
+        self._secret_names = secret_names()
 
     def reason_to_skip(self, path: str, name: str, is_folder: bool) -> str | None:
+        """Judges this entry alone: the caller does not enter a folder that is skipped."""
         if name == STATE_FOLDER:
             return "Holdall's own state"
-        if self._patterns and self._patterns.match_file(path + "/" * is_folder):
+        own = self._patterns.last_match(path, name, is_folder) if self._patterns.all else None
+        if own and not own.negated:
             return f"matches {IGNORE_FILE} or an exclude option"
-        reason = _SECRETS if "env" in name.lower() and _ENV_FILE.match(name) else _BY_NAME.get(name)
-        return None if reason is None or self.asks_for(path, is_folder=is_folder, despite=reason) else reason
+        reason = _SECRETS if self._secret_names.match(path, is_folder) else self._made_by_tools.get(name)
+        if reason:
+            return None if self.asks_for(path, is_folder=is_folder, despite=reason) else reason
+        if own or not (self._gitignores and self._gitignores.match(path, name, is_folder)):
+            return None
+        return None if self._overrules_git(path, name, is_folder) else "matches .gitignore"
+
+    def reason_to_withhold(self, path: str, head: bytes) -> str | None:
+        """`head` is the file's bytes, or the first MiB of them."""
+        if not private_keys().found_in(head) or self._is_singled_out(path, False, self._lets_a_key_through):
+            return None
+        return "holds a private key"
 
     def asks_for(self, path: str, *, is_folder: bool, despite: str = _GIT) -> bool:
         """Whether a `!` pattern singles this path out. `!src/` must not let `src/.env` through."""
-        if not self._patterns:
-            return False
+        is_explicit = {_SECRETS: _names_a_secret, _GIT: _names_git}.get(despite, lambda _: True)
+        return self._is_singled_out(path, is_folder, is_explicit)
+
+    def _is_singled_out(self, path: str, is_folder: bool, is_explicit: Callable[[Pattern], bool]) -> bool:
         folder, slash, _ = path.rpartition("/")
-        itself, any_other = (
-            self._patterns.check_file(each + "/" * is_folder)
-            for each in (path, f"{folder}{slash}any other name")
+        for each in reversed(self._patterns.all):
+            if each.matches(path, is_folder):
+                if not each.negated:
+                    return False
+                if is_explicit(each) and not each.matches(f"{folder}{slash}any other name", is_folder):
+                    return True
+        return False
+
+    def _lets_a_key_through(self, pattern: Pattern) -> bool:
+        """In a pulled file, `!notes.txt` would look harmless. So only the option can name just any file."""
+        return _names_a_secret(pattern) or (pattern in self._included and pattern.spells_out_a_name())
+
+    def _overrules_git(self, path: str, name: str, is_folder: bool) -> bool:
+        """Whether this lies in a folder that a `!` pattern asks for, or on the way to what one asks for."""
+        if self._ways_in.last_match(path, name, is_folder):
+            return True
+        # A pattern that matches a folder above is a `!`, or that folder would not have been entered.
+        return any(
+            self._patterns.last_match(each, each.rpartition("/")[2], True) for each in folders_of(path)
         )
-        if itself.include is not False or itself.index in (None, any_other.index):
-            return False
-        return despite not in _SPELLED_OUT or bool(_SPELLED_OUT[despite].search(self._lines[itself.index]))
-
-
-def lines_in(root: Path) -> list[str]:
-    path = root / IGNORE_FILE
-    with local_file("read", path):
-        data = path.read_bytes() if path.is_file() else b""
-    try:
-        return _lines(data)
-    except UnicodeDecodeError:
-        # Patterns that silently matched nothing would publish what they were meant to keep.
-        raise LocalFileError(f"{path} is not UTF-8. Save it as UTF-8.") from None
 
 
 def lets_secrets_through(ignore_file: bytes) -> bool:
+    # A file that cannot be decoded stops a push, so it publishes nothing.
     with suppress(UnicodeDecodeError):
-        negations = [line for line in _lines(ignore_file) if line.startswith("!")]
-        return any(
-            each.search(line) and not _is_template(line)
-            for each in _SPELLED_OUT.values()
-            for line in negations
-        )
+        for line in _lines(ignore_file):
+            with suppress(ValueError):
+                pattern = Pattern.parse(line)
+                if pattern and pattern.negated and (_names_a_secret(pattern) or _names_git(pattern)):
+                    return True
     return False
 
 
-def _is_template(line: str) -> bool:
-    return line.rstrip().endswith((".example", ".sample", ".template"))
+def _names_a_secret(pattern: Pattern) -> bool:
+    """True of `!.kube/config`, `!*.tfstate` and `!.env*`, but not of `!config` or `!*.local`."""
+    glob, names = pattern.glob, secret_names()
+    if _SPELLS_OUT_ENV.search(glob):
+        return not names.is_template(glob)
+    return names.match(glob, False)
+
+
+def _names_git(pattern: Pattern) -> bool:
+    """`!.git*` is meant for `.gitignore`."""
+    return pattern.glob.endswith(".git")
+
+
+def _parse(lines: Iterable[str]) -> list[Pattern]:
+    try:
+        return [pattern for line in lines if (pattern := Pattern.parse(line))]
+    except ValueError as error:
+        raise InvalidRequest(f"{IGNORE_FILE} or an option has a bad pattern: {error}") from None
+
+
+def _ignore_file_lines(read: Read) -> list[str]:
+    with local_file("read", Path(IGNORE_FILE)):
+        data = read(IGNORE_FILE)
+    try:
+        return _lines(data or b"")
+    except UnicodeDecodeError:
+        # Patterns that silently matched nothing would publish what they were meant to keep.
+        raise LocalFileError(f"{IGNORE_FILE} is not UTF-8. Save it as UTF-8.") from None
 
 
 def _lines(data: bytes) -> list[str]:
-    # Windows PowerShell writes UTF-16.
-    return data.decode(
-        "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-    ).splitlines()
+    # Windows PowerShell writes UTF-16. An editor hides blanks at a line's end, so they do not count.
+    text = data.decode("utf-16" if data.startswith(UTF16_MARKS) else "utf-8-sig")
+    return [line if line.endswith("\\ ") else line.rstrip() for line in text.splitlines()]

@@ -1,0 +1,92 @@
+"""Recognises what the skip list calls a secret: a well-known name, or a private key in a file's bytes."""
+
+import codecs
+import re
+from functools import cache
+
+from holdall_service.protocol.skip_list import SkipList, skip_list
+
+UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+
+
+class SecretNames:
+    def __init__(self, listed: SkipList) -> None:
+        self._file, self._folder = re.compile(listed["secret_file"]), re.compile(listed["secret_folder"])
+        self._copy_marks, self._template = re.compile(listed["copy_marks"]), re.compile(listed["template"])
+        self._conflict_mark = listed["conflict_mark"]
+        names, starts, ends, folders = set(), set(), set(listed["backup_endings"]), set()
+        for glob in listed["secret_globs"]:
+            folder, _, name = glob.rpartition("/")
+            if "*" not in name:
+                names.add(name)
+            elif folder:
+                folders.add(folder)
+            elif name.startswith("*"):
+                ends.add(name.rpartition("*")[2])
+            else:
+                starts.add(name.partition("*")[0])
+        self._names, self._starts, self._ends, self._folders = (
+            names,
+            tuple(starts),
+            tuple(ends),
+            tuple(folders),
+        )
+
+    def match(self, path: str, is_folder: bool) -> bool:
+        folder, _, name = (path := path.lower()).rpartition("/")
+        # Nearly every path is cleared here, at a fraction of the cost of a search.
+        if not (
+            name in self._names
+            or name.startswith(self._starts)
+            or name.endswith(self._ends)
+            or folder.endswith(self._folders)
+            or self._conflict_mark in path
+        ):
+            return False
+        original = self._copy_marks.sub("", f"/{path}")
+        secret = self._folder if is_folder else self._file
+        return bool(secret.search(original)) and not self.is_template(original)
+
+    def is_template(self, path: str) -> bool:
+        return bool(self._template.search(path.lower()))
+
+
+class PrivateKeys:
+    def __init__(self, listed: SkipList) -> None:
+        self._marker = listed["key_marker"].encode()
+        self._in_text = [re.compile(each.encode()) for each in listed["keys_in_text"]]
+        self._start_bytes = listed["key_start_bytes"]
+        self._any_start = re.compile("|".join(each["starts"] for each in listed["key_files"]))
+        self._files = [
+            (re.compile(each["starts"]), [bytes.fromhex(run) for run in each["holds"]])
+            for each in listed["key_files"]
+        ]
+
+    def found_in(self, data: bytes) -> bool:
+        if data.startswith(UTF16_MARKS):
+            data = data.decode("utf-16", "replace").encode()
+        return self._is_key_file(data) or self._has_key_in_text(data)
+
+    def _is_key_file(self, data: bytes) -> bool:
+        start = data[: self._start_bytes].hex()
+        return bool(self._any_start.match(start)) and any(
+            starts.match(start) and (not holds or any(run in data for run in holds))
+            for starts, holds in self._files
+        )
+
+    def _has_key_in_text(self, data: bytes) -> bool:
+        # A search for one byte is several times quicker than one for a word, and narrows that one down.
+        last_letter = data.rfind(self._marker[-1])
+        return data.rfind(self._marker, 0, last_letter + 1) >= 0 and any(
+            each.search(data) for each in self._in_text
+        )
+
+
+@cache
+def secret_names() -> SecretNames:
+    return SecretNames(skip_list())
+
+
+@cache
+def private_keys() -> PrivateKeys:
+    return PrivateKeys(skip_list())
