@@ -1,6 +1,7 @@
 """The workbench page, and the browser library that it is built on. Nothing is read until it is asked for."""
 
 import hashlib
+import json
 import secrets
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from fastapi import APIRouter, Response
 from holdall_service.api.requests import TheService
 from holdall_service.operations.service import Service
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.skip_list import skip_list
 
 router = APIRouter(include_in_schema=False)
 
@@ -78,7 +80,9 @@ def _origin(url: str) -> str:
 @cache
 def _assets() -> dict[str, bytes]:
     found = sorted(path for folder in ("client", "workbench") for path in (_WEB / folder).iterdir())
-    return {path.relative_to(_WEB).as_posix(): path.read_bytes() for path in found if path.suffix in _TYPES}
+    files = {path.relative_to(_WEB).as_posix(): path.read_bytes() for path in found if path.suffix in _TYPES}
+    # As a module, so that it loads with the page, and a drop never has to wait for it.
+    return files | {"workbench/skip-list.js": f"export default {json.dumps(skip_list())};".encode()}
 
 
 @cache

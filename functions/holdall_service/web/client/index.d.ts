@@ -191,7 +191,7 @@ export interface ArchiveOptions extends Abortable {
 /** The files of a drop, a paste or an `<input>`, with folders walked. Call it inside the event's handler. */
 export function filesFrom(
   source: DataTransfer | HTMLInputElement,
-  options?: { skip?: (path: string) => boolean },
+  options?: { skip?: (path: string, entry: { isFolder: boolean }) => boolean },
 ): Promise<{ file: File; path: string | null }[]>;
 
 /** Why the service would refuse this message, as a sentence, or null. */

@@ -20,14 +20,16 @@ const loose = (file) => (file ? [{ file, path: null }] : []);
 
 function picked(file, skip) {
   const names = file.webkitRelativePath.split("/");
-  const skipped = names.some((_, depth) => skip(names.slice(0, depth + 1).join("/")));
+  const skipped = names.some((_, depth) =>
+    skip(names.slice(0, depth + 1).join("/"), { isFolder: depth < names.length - 1 }),
+  );
   return skipped ? [] : [{ file, path: file.webkitRelativePath }];
 }
 
 async function walk(folder, path, skip) {
-  if (skip(path)) return [];
+  if (skip(path, { isFolder: true })) return [];
   const children = (await entriesOf(folder)).map((entry) => ({ entry, path: `${path}/${entry.name}` }));
-  const files = children.filter((child) => child.entry.isFile && !skip(child.path));
+  const files = children.filter((child) => child.entry.isFile && !skip(child.path, { isFolder: false }));
   const found = [
     await paced(files, async (child) => ({ file: await fileOf(child.entry), path: child.path })),
   ];

@@ -1,25 +1,22 @@
 // How files come in: by a drop or a picker. A taker has `takesFiles` and `add([{file, path}])`.
 
-import { filesFrom } from "../client/index.js";
 import { h } from "./dom.js";
 import { complain, toast } from "./notices.js";
+import { filesToKeep } from "./skipping.js";
 
-// What `holdall push` leaves out of a folder too: secrets, and what tools can make again.
-const MADE_BY_TOOLS = /\/(\.git|\.holdall|\.venv|\.DS_Store|node_modules|__pycache__)$/;
-const ENV_FILE = /\/(?![^/]*[.-](example|sample|template)$)(\.env(rc|[._~-][^/]*)?|[^/]*\.env)$/i;
 const SLOW_MS = 500;
 
+const listed = (names) => [...names].sort().join(", ");
+
 export async function take(source, taker) {
-  const skipped = new Set();
-  const skip = (path) =>
-    (MADE_BY_TOOLS.test(path) || ENV_FILE.test(path)) && Boolean(skipped.add(path.split("/").pop()));
   let dismiss;
   const slow = setTimeout(() => (dismiss = toast("Reading the folder…", { lasting: true })), SLOW_MS);
   try {
-    const found = await filesFrom(source, { skip });
-    if (skipped.size) toast(`Left out of the folder: ${[...skipped].sort().join(", ")}.`);
-    else if (!found.length) toast("There are no files in that.");
-    taker.add(found);
+    const { kept, skippedNames, keyPaths } = await filesToKeep(source);
+    if (skippedNames.size) toast(`Left out of the folder: ${listed(skippedNames)}.`);
+    if (keyPaths.size) toast(`Left out for holding a private key: ${listed(keyPaths)}.`);
+    if (!kept.length && !skippedNames.size && !keyPaths.size) toast("There are no files in that.");
+    taker.add(kept);
   } catch (error) {
     complain(error);
   } finally {
