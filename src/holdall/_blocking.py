@@ -13,7 +13,7 @@ from holdall._loop_thread import LoopThread
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._tasks import read_ahead
-from holdall._workspace.reports import Pushed
+from holdall._workspace.reports import Pushed, Skipped
 from holdall._workspace.step import AsyncStep
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
 
@@ -88,6 +88,12 @@ class Step(_Facade[AsyncStep]):
         """What the step published, once it has."""
         return self._inner.pushed
 
+    @property
+    def unpublished(self) -> list[Skipped]:
+        """What the step left out, whether it succeeded or failed."""
+        return self._inner.unpublished
+
+    fail = _blocking(AsyncStep.fail)
     publish = _blocking(AsyncStep.publish)
 
 
@@ -130,11 +136,15 @@ class Session(_Facade[AsyncSession]):
         *,
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
+        gitignore: bool = False,
         node_types: Iterable[str] = NODE_TYPES,
     ) -> Workspace:
         """Ties a folder to the session. Its arguments are those of `AsyncSession.workspace`."""
         return Workspace(
-            self, self._inner.workspace(folder, include=include, exclude=exclude, node_types=node_types)
+            self,
+            self._inner.workspace(
+                folder, include=include, exclude=exclude, gitignore=gitignore, node_types=node_types
+            ),
         )
 
     register = _blocking(AsyncSession.register)

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import httpx
 
-from holdall._errors import ConnectionFailed, CorruptDownload, HoldallError, Unavailable
+from holdall._errors import ConnectionFailed, CorruptDownload, HoldallError, NotFound, Unavailable
 from holdall._http import Api, refusal_in
 from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
@@ -54,10 +54,16 @@ class Download:
 
     async def _fetch_rest(self) -> None:
         backoff = Backoff(self._api.retries)
-        furthest = self._file.tell()
+        furthest, was_missing = self._file.tell(), False
         while self._file.tell() < self._stored.size:
             try:
                 await self._fetch_once()
+            except NotFound:
+                # What the bucket has lost does not come back. A fresh link may lead elsewhere, or say why.
+                self._url = await self._stored.fresh_url()
+                if was_missing:
+                    raise
+                was_missing = True
             except HoldallError as error:
                 if self._file.tell() > furthest:
                     furthest = self._file.tell()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from holdall._redaction import redacted
+
 if TYPE_CHECKING:
     from holdall_service.protocol.attachments import Attachment
 
@@ -15,8 +17,9 @@ class HoldallError(Exception):
     code = "error"
 
     def __init__(self, detail: str, *, code: str | None = None) -> None:
-        super().__init__(detail)
-        self.detail = detail
+        # A proxy's answer may quote the link that it refused.
+        self.detail = redacted(detail)
+        super().__init__(self.detail)
         self.code = code or self.code
 
 
@@ -60,6 +63,8 @@ class Conflict(HoldallError):
     """The present state rules it out: a closed session, an id in use, a cursor ahead of the log."""
 
     code = "conflict"
+    paths: tuple[str, ...] = ()
+    """For `version_conflict`: those that are not at the version named."""
 
 
 class Unavailable(HoldallError):

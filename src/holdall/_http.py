@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from holdall._credentials import Bearer, is_loopback
 from holdall._errors import (
+    Conflict,
     ConnectionFailed,
     HoldallError,
     InvalidRequest,
@@ -75,16 +76,18 @@ class Api:
     async def get(self, path: str, answer: type[Model], query: Query | None = None) -> Model:
         return self._parse(await self._call("GET", path, query=query), answer)
 
-    async def post(self, path: str, answer: type[Model], body: BaseModel | bytes = b"{}") -> Model:
-        return self._parse(await self.post_unparsed(path, body), answer)
+    async def post(
+        self, path: str, answer: type[Model], body: BaseModel | bytes = b"{}", *, key: str | None = None
+    ) -> Model:
+        return self._parse(await self.post_unparsed(path, body, key=key), answer)
 
-    async def post_unparsed(self, path: str, body: BaseModel | bytes) -> bytes:
+    async def post_unparsed(self, path: str, body: BaseModel | bytes, *, key: str | None = None) -> bytes:
         """Has one effect, however often it is retried."""
         json = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True).encode()
         headers = {
             "Content-Type": "application/json",
             "Content-Length": str(len(json)),
-            "Idempotency-Key": str(uuid.uuid4()),
+            "Idempotency-Key": key or str(uuid.uuid4()),
         }
         return await self._call("POST", path, json=json, headers=headers)
 
@@ -226,6 +229,8 @@ async def refusal_in(response: httpx.Response) -> HoldallError:
         body = response.json()
         detail = body["detail"] if isinstance(body["detail"], str) else describe_invalid(body["detail"])
         error = refusal(status, detail, code=body.get("code"))
+        if isinstance(error, Conflict):
+            error.paths = tuple(body.get("paths", ()))
     except (ValueError, LookupError, TypeError):
         # From the gateway, a proxy or the bucket. The bucket's full text can quote the signature.
         named = re.search(r"<Code>(\w+)</Code>", response.text)

@@ -13,7 +13,7 @@ from holdall._errors import NotFound
 from holdall._events import AnyEvent
 from holdall._http import Api
 from holdall._tasks import side_by_side, together
-from holdall._workspace.workspace import AsyncWorkspace, despite_a_purge
+from holdall._workspace.syncing import Syncer, despite_a_purge
 from holdall_service.protocol.events import MessageEvent
 from holdall_service.protocol.messages import Message, MessagePage
 from holdall_service.protocol.projections import LinkedImage, NewProjection, Projection
@@ -44,16 +44,14 @@ async def messages(
                     yield await api.get(f"{route}/messages/{event.message_id}", Message)
 
 
-async def prompt(
-    api: Api, route: str, workspace: AsyncWorkspace, wanted: NewProjection
-) -> list[dict[str, Any]]:
+async def prompt(api: Api, route: str, syncer: Syncer, wanted: NewProjection) -> list[dict[str, Any]]:
     # Limits that are not set take the format's defaults, so they must stay that way.
     body = wanted.model_dump_json(exclude_unset=True).encode()
 
     async def project() -> list[dict[str, Any]]:
         projection = await api.post(f"{route}/projection", Projection, body)
         await side_by_side(
-            _fill_in_images(api, projection), workspace._place(projection.workspace_id, projection.files)
+            _fill_in_images(api, projection), syncer.place(projection.workspace_id, projection.files)
         )
         return projection.messages
 

@@ -8,7 +8,7 @@ OnProgress = Callable[[int, int], object]
 
 class Meter:
     def __init__(self, total: int, report: OnProgress | None) -> None:
-        self._total = total
+        self.total = total
         self._report = report
         self._done = 0
 
@@ -29,4 +29,4 @@ class Meter:
     def set(self, done: int) -> None:
         self._done = done
         if self._report:
-            self._report(done, self._total)
+            self._report(done, self.total)

@@ -23,12 +23,12 @@ from holdall._events import UnknownEvent
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._sources import File
-from holdall._workspace.reports import Pulled, Pushed, Skipped
+from holdall._workspace.reports import Conflicted, Pulled, Pushed, Skipped
 from holdall._workspace.step import AsyncStep
 from holdall._workspace.workspace import AsyncWorkspace
 from holdall_service.protocol.archives import Archive
 from holdall_service.protocol.attachments import Attachment, Listing, Meta, Record, Version
-from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, MessageEvent, SessionEvent
+from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, MessageEvent, PathEvent, SessionEvent
 from holdall_service.protocol.messages import Message
 from holdall_service.protocol.sessions import Config, Erasure, SessionInfo, Usage
 from holdall_service.protocol.tokens import Token
@@ -47,6 +47,7 @@ __all__ = [
     "ChangeResult",
     "Config",
     "Conflict",
+    "Conflicted",
     "ConnectionFailed",
     "CorruptDownload",
     "Erasure",
@@ -65,6 +66,7 @@ __all__ = [
     "NotConfigured",
     "NotFound",
     "PartlyUploaded",
+    "PathEvent",
     "PendingUpload",
     "Pulled",
     "Pushed",

@@ -5,6 +5,7 @@ import io
 import os
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import aclosing
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from holdall._progress import OnProgress
 from holdall._sources import File, Source
 from holdall._uploads import Uploader
 from holdall._workspace.registering import register
+from holdall._workspace.syncing import Syncer
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta, Version, Versions
@@ -48,6 +50,7 @@ class AsyncSession:
         self._archives_route = f"{self._route}/archives"
         self._workspace_route = f"{self._route}/workspace"
         self._uploader = Uploader(api, session_id, journal=journal, slots=slots)
+        self._syncer = partial(Syncer, api, self._workspace_route, self._uploader)
 
     def __repr__(self) -> str:
         return f"AsyncSession({self.id!r})"
@@ -123,22 +126,18 @@ class AsyncSession:
         *,
         include: Iterable[str] = (),
         exclude: Iterable[str] = (),
+        gitignore: bool = False,
         node_types: Iterable[str] = NODE_TYPES,
     ) -> AsyncWorkspace:
         """Ties a folder to the session. Makes no request.
 
         `include` and `exclude` are gitignore patterns, on top of the defaults and `.holdallignore`.
-        `node_types` are those that `before_node` acts on.
+        `gitignore` skips what `.gitignore` files name. `node_types` are those that `before_node` acts on.
         """
-        return AsyncWorkspace(
-            self._api,
-            self._workspace_route,
-            self._uploader,
-            folder,
-            include=patterns(include),
-            exclude=patterns(exclude),
-            node_types=words(node_types),
+        syncer = self._syncer(
+            Path(folder).absolute(), include=patterns(include), exclude=patterns(exclude), gitignore=gitignore
         )
+        return AsyncWorkspace(syncer, node_types=words(node_types))
 
     async def register(
         self,
@@ -273,7 +272,7 @@ class AsyncSession:
         `vision` adds images as parts, and defaults to HOLDALL_VISION=1. `documents` adds PDFs. `root` is
         the folder's path as the agent sees it, if that differs. `limits` overrides the provider's.
         """
-        workspace = self.workspace(folder)
+        syncer = self._syncer(Path(folder).absolute())
         given = [messages] if isinstance(messages, str | Message) else messages
         wanted = checked(
             NewProjection,
@@ -284,10 +283,10 @@ class AsyncSession:
             else vision,
             documents=documents,
             link_images=True,
-            root=root or os.path.normpath(workspace.folder),
+            root=root or os.path.normpath(syncer.folder),
             limits=limits,
         )
-        return await _messages.prompt(self._api, self._route, workspace, wanted)
+        return await _messages.prompt(self._api, self._route, syncer, wanted)
 
     async def archive(
         self,

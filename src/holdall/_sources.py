@@ -7,12 +7,14 @@ import os
 import stat
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import ExitStack
+from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
+from holdall._disk.program import Captured
+from holdall._disk.reader import Reader
 from holdall._errors import FileChanged, InvalidRequest, LimitExceeded, LocalFileError, local_file
 from holdall._http import SEND_BYTES
 from holdall_service.protocol.limits import MIB
@@ -115,6 +117,35 @@ class PathContent(Content):
         return piece
 
 
+class CapturedContent(Content):
+    """A state that the reader captured. The service holds the bytes against its hash, so a file may grow."""
+
+    def __init__(self, reader: Reader, path: str, captured: Captured) -> None:
+        self.label = path
+        self.size = captured.stamp.size
+        self.captured = captured
+        self._reader = reader
+
+    async def sha256(self) -> str:
+        return self.captured.sha256
+
+    def _read(self, offset: int, size: int) -> bytes:
+        captured = self.captured
+        if len(captured.head) == self.size:
+            return captured.head[offset : offset + size]
+        if captured.copy:
+            with Path(captured.copy).open("rb") as file:
+                file.seek(offset)
+                return file.read(size)
+        try:
+            piece, stamp = self._reader.read(self.label, offset, size)
+        except FileNotFoundError:
+            raise self.changed() from None
+        if stamp != captured.stamp and (stamp.inode != captured.stamp.inode or stamp.size <= self.size):
+            raise self.changed()
+        return piece
+
+
 class _OpenContent(Content):
     def __init__(self, file: IO[bytes], label: str) -> None:
         self.label = label
@@ -137,12 +168,25 @@ class _OpenContent(Content):
         return self._file.seek(0, os.SEEK_END), on_disk and _stamp(os.fstat(self._file.fileno()))
 
 
-async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awaitable[int]]) -> Content:
-    """A stream is first copied to a temporary file, up to `limit`, because its size must be declared."""
+async def content_of(
+    file: File,
+    *,
+    cleanup: ExitStack,
+    limit: Callable[[], Awaitable[int]],
+    open_here: Container[tuple[int, int]],
+) -> Content:
+    """A stream is first copied to a temporary file, up to `limit`, because its size must be declared.
+
+    `open_here` has the files on which this process may hold locks, which reading them here would drop.
+    """
     source: Any = file.source
     if isinstance(source, Content):
         return source
     if isinstance(source, str | os.PathLike):
+        with local_file("read", source):
+            status = Path(source).stat()
+        if (status.st_dev, status.st_ino) in open_here and stat.S_ISREG(status.st_mode):
+            return await _captured(Path(os.path.realpath(source)), cleanup)
         content = PathContent(Path(source))
         if content.size:
             return content
@@ -165,6 +209,16 @@ async def content_of(file: File, *, cleanup: ExitStack, limit: Callable[[], Awai
             await asyncio.to_thread(copy.write, piece)
         copy.seek(0)
         return _OpenContent(copy, name)
+
+
+async def _captured(path: Path, cleanup: ExitStack) -> Content:
+    scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+    reader = cleanup.enter_context(closing(Reader(path.parent, scratch)))
+    [captured] = await asyncio.to_thread(reader.capture, [path.name], clock=0)
+    with local_file("read", path):
+        if isinstance(captured, OSError):
+            raise captured
+    return CapturedContent(reader, path.name, captured)
 
 
 def _stamp(status: os.stat_result) -> str:

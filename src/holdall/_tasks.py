@@ -1,7 +1,7 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
@@ -55,6 +55,19 @@ async def seen_through(work: Coroutine[Any, Any, None], *, seconds: float) -> No
         with suppress(Exception):
             await asyncio.wait_for(working, seconds)
         raise
+
+
+async def to_thread_uncut(work: Callable[..., Item], *arguments: object) -> Item:
+    """If the caller is cancelled, the work ends first. What it uses must not be closed under it."""
+    working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+    try:
+        return await asyncio.shield(working)
+    finally:
+        while not working.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([working])
+        if not working.cancelled():
+            working.exception()
 
 
 async def read_ahead(items: AsyncGenerator[Item, None], *, most: int) -> AsyncGenerator[list[Item], None]:

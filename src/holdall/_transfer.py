@@ -33,6 +33,7 @@ class Transfer:
         self.fails_alone = False
         """Its batch has other callers' files, so even the bucket's faults are its own."""
         self.note: Note | None = None
+        self.can_resume = False
         self._api = api
         self._route = route
         self._meter = meter
@@ -48,14 +49,17 @@ class Transfer:
     async def resume(self, note: Note | None) -> None:
         """Takes up what an earlier call left, unless the file has changed or the service has let it go."""
         assert isinstance(self.content, PathContent)
-        self.note = note
+        self.note, self.can_resume = note, note is not None
         if not (note and (unfinished := note.read())):
             return
         if unfinished.stamp != self.content.stamp:
             await cancel(self._api, self._route, [unfinished.upload_id])
-            return
+        else:
+            await self.take_up(unfinished.upload_id)
+
+    async def take_up(self, upload_id: str) -> None:
         with suppress(NotFound):
-            upload = await self._api.get(f"{self._route}/{unfinished.upload_id}", Upload)
+            upload = await self._api.get(f"{self._route}/{upload_id}", Upload)
             if upload.state != "failed":
                 self.update(upload)
 
@@ -94,6 +98,7 @@ class Transfer:
         if upload.attachment and upload.attachment.sha256 == self.sha256:
             self._conclude(upload.attachment)
         elif upload.attachment or (upload.error and upload.error.code == Code.CONTENT_MISMATCH):
+            self._count(-self._counted)
             self._conclude(self.content.changed())
         else:
             self._conclude(failure(upload.error, subject=self.content.label))
@@ -102,7 +107,7 @@ class Transfer:
         """If its call fails now, nothing could resume its upload, and no change would take it."""
         if not self.upload or self.upload.state in ("ready", "failed"):
             return False
-        return self.outcome is not None or not self.note
+        return self.outcome is not None or not self.can_resume
 
     def end(self, outcome: Attachment | HoldallError) -> None:
         """The first outcome stands."""

@@ -2,9 +2,10 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 
+from holdall._disk.reader import open_in_this_process
 from holdall._errors import Forbidden, HoldallError, PartlyUploaded, Unavailable
 from holdall._gathering import Gatherer
 from holdall._http import Api, checked
@@ -12,7 +13,7 @@ from holdall._journal import Journal
 from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
 from holdall._small_uploads import send_small, small_ones
-from holdall._sources import File, PathContent, content_of
+from holdall._sources import Content, File, PathContent, content_of
 from holdall._tasks import seen_through, together
 from holdall._transfer import Transfer, abandon, cancel
 from holdall_service.protocol.attachments import Attachment, Listing
@@ -87,11 +88,11 @@ class Uploader:
         self, files: Iterable[File], progress: OnProgress | None, cleanup: ExitStack
     ) -> list[Transfer]:
         """Checks every file before any is begun."""
-        found = []
+        found, open_here = [], open_in_this_process()
         for file in files:
             # Looking at a file is quicker than a hop to a thread, but many must not hold up the loop.
             await asyncio.sleep(0)
-            content = await content_of(file, cleanup=cleanup, limit=self.largest_file)
+            content = await content_of(file, cleanup=cleanup, limit=self.largest_file, open_here=open_here)
             declared = checked(
                 NewFile,
                 name=file.chosen_name(),
@@ -105,12 +106,28 @@ class Uploader:
         meter = Meter(sum(content.size for content, _ in found), progress)
         return [Transfer(self._api, self.route, content, declared, meter) for content, declared in found]
 
-    async def unstage(self, staged: Iterable[Attachment]) -> None:
+    async def stage(
+        self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str, meter: Meter
+    ) -> list[Attachment | HoldallError]:
+        """Uploads for workspace changes. The caller can find them again by `key`, and have them `resumed`."""
+        transfers = []
+        for content in contents:
+            declared = NewFile(name=content.label, size=content.size, purpose="workspace")
+            transfers.append(transfer := Transfer(self._api, self.route, content, declared, meter))
+            transfer.can_resume = content.size > _ONE_PART_BYTES
+            await transfer.hash()
+        async with self._abandoning_on_failure(transfers):
+            await together(each.take_up(left) for each, left in zip(transfers, resumed, strict=True) if left)
+            await self._reserve([each for each in transfers if not each.upload], key=key)
+            await self._deliver_all(transfers)
+        return [each.outcome for each in transfers if each.outcome]
+
+    async def unstage(self, upload_ids: Iterable[str]) -> None:
         """Their room would stay reserved for a day."""
-        await cancel(self._api, self.route, [each.attachment_id for each in staged])
+        await cancel(self._api, self.route, list(upload_ids))
 
     @asynccontextmanager
-    async def unstaging_on_failure(self, staged: Iterable[Attachment]) -> AsyncIterator[None]:
+    async def unstaging_on_failure(self, staged: Iterable[str]) -> AsyncIterator[None]:
         """`staged` is read only at the failure."""
         try:
             yield
@@ -125,18 +142,26 @@ class Uploader:
 
     async def _run(self, batch: list[Transfer]) -> None:
         try:
-            await together(self._resume(transfer) for transfer in batch)
-            await self._begin([transfer for transfer in batch if not transfer.upload])
-            await together(
-                self._deliver(group) for group in runs(batch, lambda each: each.content.size, _GROUP_BYTES)
-            )
-        except BaseException:
-            await self._abandon(batch)
-            raise
+            async with self._abandoning_on_failure(batch):
+                await together(self._resume(transfer) for transfer in batch)
+                await self._begin([transfer for transfer in batch if not transfer.upload])
+                await self._deliver_all(batch)
         finally:
             for transfer in batch:
                 if transfer.note:
                     transfer.note.close()
+
+    @asynccontextmanager
+    async def _abandoning_on_failure(self, transfers: list[Transfer]) -> AsyncIterator[None]:
+        try:
+            yield
+        except BaseException:
+            await self._abandon(transfers)
+            raise
+
+    async def _deliver_all(self, transfers: list[Transfer]) -> None:
+        groups = runs(transfers, lambda each: each.content.size, _GROUP_BYTES)
+        await together(map(self._deliver, groups))
 
     async def _resume(self, transfer: Transfer) -> None:
         content = transfer.content
@@ -150,15 +175,18 @@ class Uploader:
     async def _begin(self, fresh: list[Transfer]) -> None:
         surely_new = await self._sizes_not_stored({transfer.content.size for transfer in fresh})
         await together(self._hash(transfer) for transfer in fresh if transfer.content.size not in surely_new)
-        if readable := [transfer for transfer in fresh if not transfer.outcome]:
-            # Only the answer has the ids by which the room can be given back.
-            await seen_through(self._reserve(readable), seconds=_ANSWER_SECONDS)
+        await self._reserve([transfer for transfer in fresh if not transfer.outcome])
 
-    async def _reserve(self, transfers: list[Transfer]) -> None:
-        files = [each.declared.model_copy(update={"sha256": each.sha256}) for each in transfers]
-        begun = await self._api.post(self.route, Uploads, BeginUploads(files=files))
-        for transfer, upload in zip(transfers, begun.uploads, strict=True):
-            transfer.begin(upload)
+    async def _reserve(self, transfers: list[Transfer], *, key: str | None = None) -> None:
+        async def reserve() -> None:
+            files = [each.declared.model_copy(update={"sha256": each.sha256}) for each in transfers]
+            begun = await self._api.post(self.route, Uploads, BeginUploads(files=files), key=key)
+            for transfer, upload in zip(transfers, begun.uploads, strict=True):
+                transfer.begin(upload)
+
+        if transfers:
+            # Only the answer has the ids by which the room can be given back.
+            await seen_through(reserve(), seconds=_ANSWER_SECONDS)
 
     async def _hash(self, transfer: Transfer) -> None:
         async with self._slots:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from holdall import Holdall
+from tests.client.killing import Killable
 from tests.client.relay import QUICK, Relay
 
 
@@ -60,6 +61,22 @@ def session(client, relay):
     session = client.create_session()
     relay.heal()
     return session
+
+
+@pytest.fixture
+def here(session):
+    return session.workspace("a")
+
+
+@pytest.fixture
+def there(session):
+    return session.workspace("b")
+
+
+@pytest.fixture(scope="session")
+def killable():
+    with Killable() as runner:
+        yield runner
 
 
 @pytest.fixture

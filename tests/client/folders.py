@@ -1,5 +1,7 @@
 """Making and comparing folders."""
 
+import os
+import stat
 from pathlib import Path
 
 
@@ -16,3 +18,23 @@ def contents(folder):
         for path in Path(folder).rglob("*")
         if path.is_file() and ".holdall" not in path.parts
     }
+
+
+def everything(folder, *, times=False):
+    """Each file's bytes, link's target or None for a folder, with its mode, by path."""
+    found = {}
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [each for each in folders if each != ".holdall"]
+        for path in (Path(parent, name) for name in folders + files):
+            status = path.lstat()
+            held = str(path.readlink()) if path.is_symlink() else None if path.is_dir() else path.read_bytes()
+            facts = held, stat.S_IMODE(status.st_mode)
+            has_time = times and (held is not None or not any(path.iterdir()))
+            found[path.relative_to(folder).as_posix()] = (*facts, status.st_mtime_ns) if has_time else facts
+    return found
+
+
+def stored(session):
+    """Each workspace file's bytes, by path."""
+    listed = session.listing().attachments.items()
+    return {record.extra["relative_path"]: session.read(key) for key, record in listed}

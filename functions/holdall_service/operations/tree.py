@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from holdall_service.operations.session import Session
-from holdall_service.protocol.paths import folders_of
+from holdall_service.protocol.paths import all_folders_of, folders_of
 from holdall_service.stored.entries import FileEntry, folder_key, id_key
 
 
@@ -22,11 +22,7 @@ class Tree:
     def load(self, paths: Iterable[str]) -> None:
         """Reads what `file_above` and `has_children` need for these paths."""
         paths = set(paths)
-        folders = {
-            each
-            for parent in {path.rpartition("/")[0] for path in paths}
-            for each in folders_of(f"{parent}/")
-        }
+        folders = all_folders_of(paths)
         ids = {path: self._session.head.derive("path", path) for path in (paths | folders) - self._ids.keys()}
         found = self._session.index.find([*map(id_key, ids.values()), *map(folder_key, paths)])
         self._ids |= ids

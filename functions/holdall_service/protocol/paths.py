@@ -1,6 +1,7 @@
 """Rules for a path within a workspace."""
 
 import re
+from collections.abc import Iterable
 
 from holdall_service.protocol.names import MANIFEST, NAME_LENGTH, UPLOADS_FOLDER, name_on_disk, printable
 
@@ -72,3 +73,9 @@ def folders_of(path: str) -> list[str]:
     while path := path.rpartition("/")[0]:
         folders.append(path)
     return folders
+
+
+def all_folders_of(paths: Iterable[str]) -> set[str]:
+    return {
+        each for parent in {path.rpartition("/")[0] for path in paths} for each in folders_of(f"{parent}/")
+    }

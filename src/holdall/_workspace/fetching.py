@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from holdall._errors import CorruptDownload, HoldallError, NotFound, Unavailable
 from holdall._http import Api, refusal_in
 from holdall._progress import Meter
 from holdall._retries import Backoff
-from holdall._tasks import together
+from holdall._tasks import to_thread_uncut, together
 from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST, MIB
 from holdall_service.protocol.workspaces import Links, WantedLinks, WorkspaceFile
 
@@ -26,8 +26,8 @@ _GAP_BYTES = 256 * KIB
 _WIDE_BYTES = 2 * MIB
 _REQUESTS_IN_FLIGHT = 16
 
-Deliver = Callable[[WorkspaceFile, bytes | Path], None]
-"""Takes a file's checked bytes, or a scratch file that holds them. Runs on a thread, one call at a time."""
+Deliver = Callable[[Iterable[tuple[WorkspaceFile, bytes | Path]]], None]
+"""Takes files with their checked bytes, or a scratch file of them. Runs on a thread, one call at a time."""
 
 
 class _Span(NamedTuple):
@@ -69,12 +69,11 @@ class Fetcher:
         async with self._wide if span.stop - span.start > _WIDE_BYTES else nullcontext():
             data = await self._range(span) if span.stop > span.start else b""
 
-        def unpack() -> None:
-            for file in span.files:
-                self._deliver(file, _checked(file, data[file.offset - span.start :][: file.length]))
-
+        files = (
+            (file, _checked(file, data[file.offset - span.start :][: file.length])) for file in span.files
+        )
         async with self._writing:
-            await asyncio.to_thread(unpack)
+            await to_thread_uncut(self._deliver, files)
         self._meter.add(sum(file.size for file in span.files))
 
     async def _range(self, span: _Span) -> memoryview:
@@ -113,7 +112,7 @@ class Fetcher:
         with local_file("write", scratch), open_scratch(scratch) as target:
             await Download(self._api, stored, target, self._meter.share()).run()
         async with self._writing:
-            await asyncio.to_thread(self._deliver, file, scratch)
+            await to_thread_uncut(self._deliver, [(file, scratch)])
 
 
 def _spans(files: Sequence[WorkspaceFile]) -> Iterator[_Span]:

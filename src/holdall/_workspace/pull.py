@@ -1,219 +1,332 @@
 """Bringing a folder up to date. A file is replaced or removed only if it is as this folder last knew it."""
 
 import os
-import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from holdall._errors import local_file
-from holdall._workspace import disk
-from holdall._workspace.disk import Stamp
-from holdall._workspace.reports import Pulled, Skipped
+from holdall._disk.databases import JOURNAL, SIDE_FILES, WAL
+from holdall._disk.stamps import Stamp
+from holdall._workspace import mounts
+from holdall._workspace.local import Local
+from holdall._workspace.placing import Arrival, Placer
+from holdall._workspace.reports import Pulled, Skipped, innermost, unreadable
 from holdall._workspace.rules import IGNORE_FILE, Rules, lets_secrets_through
-from holdall._workspace.state import Known, State
+from holdall._workspace.scan import hash_of_target, stored_target
+from holdall._workspace.state import Known, mode_of
+from holdall._workspace.times import never_older
 from holdall_service.protocol.names import NOT_ON_WINDOWS
-from holdall_service.protocol.paths import STATE_FOLDER, folders_of, in_uploads_folder, unsafe_because
-from holdall_service.protocol.workspaces import WorkspaceFile
+from holdall_service.protocol.paths import (
+    FOLDER_MODE,
+    all_folders_of,
+    folders_of,
+    unsafe_because,
+    unsafe_link_because,
+)
+from holdall_service.protocol.workspaces import WorkspaceEntry, WorkspaceFile
 
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-# A pulled file is dated this far back, so that an edit in the same clock tick still changes its stamp.
+Content = tuple[str, str, int]
+
+_DELETED, _EDITED = "deleted here, and not yet pushed", "edited here, and not yet pushed"
+_DIFFERS = "differs here and in the session"
+# An upload is dated this far back, so that an edit in the same clock tick still changes its stamp.
 _BACKDATE_NANOSECONDS = 2 * 10**9
-_RECORDS_PER_WRITE = 1000
 
 
 class Pull:
     """Every method blocks. `rules` are the caller's own, never those of a file that a pull could bring."""
 
-    def __init__(self, root: Path, state: State, rules: Rules, *, force: bool) -> None:
-        self.report = Pulled()
-        self.scratch = root / STATE_FOLDER / "incoming"
-        self._root = root
-        self._state = state
+    def __init__(self, local: Local, rules: Rules, *, force: bool) -> None:
+        self.placer = Placer(local)
+        self._local = local
+        self._root = local.root
+        self._state = local.state
         self._rules = rules
         self._force = force
-        self._real_folders = {""}
-        self._replaceable: dict[str, Stamp | None] = {}
-        self._learned: dict[str, Known | None] = {}
-        with local_file("write", self.scratch):
-            if self.scratch.is_symlink():
-                self.scratch.unlink()
-            self.scratch.mkdir(exist_ok=True)
-            self._clock = disk.file_system_clock(root)
+        self._clock = local.clock()
+        self._written: list[str] = []
+        self._removed: list[str] = []
+        self._skipped = dict(mounts.missing(local, force=force))
+        self._unmounted = set(self._skipped)
+        self._awaited: dict[str, Arrival] = {}
 
-    def remove_all_but(self, files: Iterable[WorkspaceFile]) -> None:
-        for path in sorted(self._state.files.keys() - {file.path for file in files}):
-            with local_file("remove", self._root / path):
-                found = None if unsafe_because(path) or self._blocker(path) else self._look(path)
-                # One with no hash was sent and perhaps never arrived, so this may be its only copy.
-                if found and stat.S_ISREG(found.mode) and self._state.files[path].sha256:
-                    if self._force or self._state.files[path].is_same(*self._content(path, found)):
-                        self._remove(path)
-                    else:
-                        self._skip(path, "edited here, and removed from the session")
-            self._learned[path] = None
+    def begin(
+        self, files: Sequence[WorkspaceFile], entries: Sequence[WorkspaceEntry], *, is_all: bool
+    ) -> list[WorkspaceFile]:
+        """Does all that needs no download, and returns the files to fetch for `place`. Can be repeated."""
+        offered = _arrivals(files, entries)
+        for path in self._awaited.keys() - offered.keys():
+            self._skipped[path] = "removed from the session during the pull"
+        if is_all:
+            self._remove_all_but(offered)
+        wanted = self._wanted(offered.values())
+        self._awaited = {each.path: each for each in never_older(self._local, self._rules, wanted)}
+        self._clock = self._local.clock() if any(each.replaces for each in wanted) else self._clock
+        for each in sorted(each for each in wanted if each.known.type == "folder"):
+            self._note({each.path: None if self.placer.make_folder(each) else _DIFFERS})
+        links = [(each, b"") for each in self._awaited.values() if each.target]
+        self._note(self.placer.place(links, clock=self._clock))
+        return [file for file in files if file.path in self._awaited]
 
-    def wanted(self, files: Iterable[WorkspaceFile]) -> list[WorkspaceFile]:
-        """Those that differ here, and that nothing of this folder's own stands in the way of."""
-        wanted = []
-        for file in files:
-            try:
-                reason = self._unwelcome(file.path) or self._clear_the_way(file)
-            except OSError as error:
-                reason = disk.unreadable(error)
+    def place(self, files: Iterable[tuple[WorkspaceFile, bytes | Path]]) -> None:
+        welcome = (
+            (self._awaited[file.path], source)
+            for file, source in files
+            if not self._would_expose_secrets(file, source)
+        )
+        self._note(self.placer.place(welcome, clock=self._clock))
+
+    def end(self) -> Pulled:
+        self._removed += self.placer.remove_empty_folders()
+        self.placer.close_folders()
+        return Pulled(
+            written=innermost(self._written),
+            removed=innermost(self._removed),
+            skipped=sorted(Skipped(*each) for each in self._skipped.items()),
+        )
+
+    def _note(self, outcomes: dict[str, str | None]) -> None:
+        for path, reason in outcomes.items():
+            self._awaited.pop(path, None)
             if reason:
-                self._skip(file.path, reason)
-            elif file.path in self._replaceable:
-                wanted.append(file)
+                self._skipped[path] = reason
+            else:
+                self._written.append(path)
+
+    def _remove_all_but(self, offered: dict[str, Arrival]) -> None:
+        files = self._state.files
+        gone = [
+            path
+            for path, known in sorted(files.items())
+            if (path not in offered or (known.type == "folder") != (offered[path].known.type == "folder"))
+            and not self._is_unmounted(path)
+        ]
+        safe = [path for path in gone if not unsafe_because(path)]
+        folders = {
+            path: files[path]._replace(base=0, kept_as=None) for path in safe if files[path].type == "folder"
+        }
+        self._state.update(files=folders)
+        self.placer.release_folders({*folders, *all_folders_of(folders)})
+        found = self._released(path for path in safe if path not in folders)
+        found = {path: stamp for path, stamp in found.items() if not stamp.is_folder}
+        contents, doomed = self._examined(found), {}
+        for path, here in contents.items():
+            # One with no hash was sent and perhaps never arrived, so this may be its only copy.
+            if here.content == files[path].content or (self._force and files[path].sha256):
+                doomed[path] = found[path]
+        busy = {path for path in gone if path in self._skipped}
+        removed = self.placer.remove(doomed)
+        self._removed += removed
+        self._skipped |= dict.fromkeys(
+            contents.keys() - set(removed), "edited here, and removed from the session"
+        )
+        self._state.update(
+            files={path: None for path in gone if path in files and path not in folders and path not in busy}
+        )
+        self._removed += self.placer.remove_empty_folders(
+            keeping=all_folders_of(offered)
+            | {path for path, each in offered.items() if each.known.type == "folder"}
+        )
+
+    def _wanted(self, offered: Iterable[Arrival]) -> list[Arrival]:
+        """Those that differ here, and that nothing of this folder's own stands in the way of."""
+        files, learned = self._state.files, {}
+        wanted, unsure, found = [], [], {}
+        for each in offered:
+            path, known = each.path, files.get(each.path)
+            if self._is_unmounted(path):
+                continue
+            is_same_there = known is not None and _is_same_there(known, each)
+            if known and is_same_there and (known.base, known.kept_as) != (each.known.base, None):
+                learned[path] = known._replace(type=each.known.type, base=each.known.base, kept_as=None)
+            try:
+                if reason := self._unwelcome(each) or self._clear_the_way(path):
+                    self._skipped[path] = reason
+                elif (stamp := self._root.stamp(path)) is None:
+                    if is_same_there and not (
+                        self._force or each.known.type == "upload" or path in self._state.open_folders
+                    ):
+                        self._skipped[path] = _DELETED
+                    else:
+                        wanted.append(each)
+                elif stamp.is_folder or each.known.type == "folder":
+                    wanted += self._against_a_folder(each, stamp, is_same_there=is_same_there)
+                elif not (known and is_same_there and known.stamp == list(stamp)):
+                    unsure.append((each, is_same_there))
+                    found[path] = stamp
+            except OSError as error:
+                self._skipped[path] = unreadable(error)
+        self._state.update(files=learned)
+        wanted += self._replaceable(unsure, found)
+        # A journal fits only the database that it came with.
+        return [
+            each
+            for each in wanted
+            if not (each.path.endswith((WAL, JOURNAL)) and each.path.rpartition("-")[0] in self._skipped)
+        ]
+
+    def _against_a_folder(self, offered: Arrival, found: Stamp, *, is_same_there: bool) -> list[Arrival]:
+        path, known = offered.path, self._state.files.get(offered.path)
+        if offered.known.type != "folder":
+            if self._force:
+                self._state.update(files={path: None})
+                self.placer.release_folders([path])
+                self.placer.remove_empty_folders()
+            if not self._root.stamp(path):
+                return [offered]
+            self._skipped[path] = "a folder has that name here"
+        elif not found.is_folder:
+            if self._force and found.is_link and self.placer.remove({path: found}):
+                return [offered]
+            self._skipped[path] = "a file or a link has that name here"
+        elif path in self._state.open_folders or not (known and known.type == "folder"):
+            return [offered]
+        elif mode_of(found, known) == known.mode:
+            return [] if is_same_there else [offered]
+        elif self._force or mode_of(found, known) == offered.known.mode:
+            return [offered]
+        else:
+            self._skipped[path] = _EDITED if is_same_there else _DIFFERS
+        return []
+
+    def _replaceable(self, unsure: list[tuple[Arrival, bool]], found: dict[str, Stamp]) -> list[Arrival]:
+        files, learned, wanted = self._state.files, {}, []
+        changed_there = [each.path for each, is_same_there in unsure if self._force or not is_same_there]
+        busy = self._local.reader.release([path for path in changed_there if found[path].is_file])
+        found |= {path: stamp for path in changed_there if (stamp := self._root.stamp(path))}
+        examined = self._examined(found)
+        for offered, is_same_there in unsure:
+            path, known = offered.path, files.get(offered.path)
+            if path not in examined:
+                continue
+            here = examined[path].content
+            is_unedited = known is not None and here == known.content
+            if (is_unedited and is_same_there) or _is_as_offered(here, offered):
+                learned[path] = offered.known._replace(mode=here[2], stamp=examined[path].stamp)
+            elif not (
+                self._force or is_unedited or (known is None and here[:2] == offered.known.content[:2])
+            ):
+                self._skipped[path] = _EDITED if is_same_there else _DIFFERS
+            elif path in busy and not self._force:
+                self._skipped[path] = str(busy[path].strerror)
+            else:
+                if path in busy:
+                    self._remove_journals(path)
+                wanted.append(offered._replace(replaces=found[path]))
+        self._state.update(files=learned)
         return wanted
 
-    def place(self, file: WorkspaceFile, source: bytes | Path) -> None:
-        """The file appears whole or not at all."""
-        if self._would_expose_secrets(file, source):
-            self._skip(file.path, "it would make this folder publish .env or .git: include it to allow that")
-            return
-        target = f"{self._root}/{file.path}"
-        mode = 0o444 if in_uploads_folder(file.path) else 0o777 if file.executable else 0o666
-        with local_file("write", target):
-            draft = _staged(source, mode, f"{self.scratch}/file")
-            # The folder may have been edited during the download, or may not tell letter case apart.
-            if not self._make_folders(file.path) or self._look(file.path) != self._replaceable[file.path]:
-                Path(draft).unlink()
-                self._skip(file.path, "another file took its place during the pull")
-                return
-            os.replace(draft, target)  # noqa: PTH105 (pathlib would double the time for small files)
-            self._learned[file.path] = Known(file.sha256, file.executable, list(Stamp.of(os.lstat(target))))
-        self.report.written.append(file.path)
-        if len(self._learned) >= _RECORDS_PER_WRITE:
-            self.save()
+    def _remove_journals(self, path: str) -> None:
+        if self._local.reader.databases([path]):
+            self.placer.remove(
+                {path + each: stamp for each in SIDE_FILES if (stamp := self._root.stamp(path + each))}
+            )
 
-    def save(self) -> None:
-        learned, self._learned = self._learned, {}
-        self._state.update(learned)
+    def _released(self, paths: Iterable[str]) -> dict[str, Stamp]:
+        """The stamps of those that are there, less those in use."""
+        found = {path: stamp for path in paths if (stamp := self._root.stamp(path))}
+        busy = self._local.reader.release([path for path, stamp in found.items() if stamp.is_file])
+        if not self._force:
+            self._skipped |= {path: str(error.strerror) for path, error in busy.items()}
+        return {
+            path: stamp for path in found if path not in self._skipped and (stamp := self._root.stamp(path))
+        }
+
+    def _examined(self, found: dict[str, Stamp]) -> dict[str, Known]:
+        """What is at these paths now. What cannot be read is skipped."""
+        files, now, sizes = self._state.files, {}, {}
+        for path, stamp in found.items():
+            if (known := files.get(path)) and known.stamp == list(stamp):
+                now[path] = known
+            elif stamp.is_file:
+                sizes[path] = stamp.size
+            else:
+                # A special file, or a link that leads outside, is like nothing that a session holds.
+                now[path] = Known("link", "", 0, 0)
+                with suppress(OSError, ValueError):
+                    now[path] = Known("link", hash_of_target(stored_target(self._root, path)), 0, 0)
+        for path, captured in self._local.reader.captured(sizes, clock=self._clock):
+            if isinstance(captured, OSError):
+                self._skipped[path] = unreadable(captured)
+                continue
+            is_reliable = found[path].settled_by(self._clock) and not captured.may_change_unseen
+            mode = mode_of(captured.stamp, files.get(path))
+            now[path] = Known("file", captured.sha256, mode, 0, list(found[path]) if is_reliable else None)
+        return now
+
+    def _clear_the_way(self, path: str) -> str | None:
+        blocker = self.placer.blocker(path)
+        stamp = self._root.stamp(blocker) if blocker and self._force else None
+        if blocker and not (stamp and stamp.is_link and self.placer.remove({blocker: stamp})):
+            return f"{blocker} is not a folder here"
+        return None
+
+    def _is_unmounted(self, path: str) -> bool:
+        return bool(self._unmounted) and not self._unmounted.isdisjoint([path, *folders_of(path)])
 
     def _would_expose_secrets(self, file: WorkspaceFile, source: bytes | Path) -> bool:
         if file.path.lower() != IGNORE_FILE or self._rules.asks_for(file.path, is_folder=False, despite=""):
             return False
-        return lets_secrets_through(source if isinstance(source, bytes) else source.read_bytes())
+        if exposes := lets_secrets_through(source if isinstance(source, bytes) else source.read_bytes()):
+            self._note(
+                {file.path: "it would make this folder publish secrets or .git: include it to allow that"}
+            )
+        return exposes
 
-    def _unwelcome(self, path: str) -> str | None:
+    def _unwelcome(self, offered: Arrival) -> str | None:
+        path = offered.path
         if reason := unsafe_because(path):
             return reason
+        if offered.known.type == "link" and (reason := unsafe_link_because(path, offered.target or "")):
+            return f"a symbolic link, and {reason}"
+        if offered.known.type == "link" and path.lower() == IGNORE_FILE:
+            return "a symbolic link in this place would stop every push"
         if os.name == "nt" and any(map(NOT_ON_WINDOWS.search, path.split("/"))):
             return "Windows does not allow this name"
         # Hooks and settings in there would run code at the next `git` command.
-        if ".git" in path.lower() and not in_uploads_folder(path):
+        if ".git" in path.lower() and offered.known.type != "upload":
             for each in [path, *folders_of(path)]:
                 is_git = each.rpartition("/")[2].lower() == ".git"
-                if is_git and not self._rules.asks_for(each, is_folder=each != path):
+                if is_git and not self._rules.asks_for(
+                    each, is_folder=each != path or offered.known.type == "folder"
+                ):
                     return "Git's own data"
         return None
 
-    def _clear_the_way(self, file: WorkspaceFile) -> str | None:
-        """Marks the path as replaceable, or says why it is not. Neither if it is already right."""
-        path, known = file.path, self._state.files.get(file.path)
-        if blocker := self._blocker(path):
-            if not (self._force and (self._root / blocker).is_symlink()):
-                return f"{blocker} is not a folder here"
-            (self._root / blocker).unlink()
-        found = self._look(path)
-        unchanged_there = (
-            known is not None and known.sha256 == file.sha256 and known.executable == file.executable
-        )
-        if found is None:
-            if unchanged_there and not (self._force or in_uploads_folder(path)):
-                return "deleted here, and not yet pushed"
-        elif stat.S_ISDIR(found.mode):
-            if not _remove_if_hollow(self._root / path):
-                return "a folder with files has that name here"
-            self._real_folders = {""}
-            found = None
-        elif not stat.S_ISREG(found.mode):
-            if not self._force:
-                return "a link or a special file has that name here"
-        elif (here := self._content(path, found)) == (file.sha256, file.executable):
-            now = Known(*here, list(found) if found.settled_by(self._clock) else None)
-            if not (known and known.vouches_for(found) and unchanged_there):
-                self._learned[path] = now
-            return None
-        elif not (self._force or (known and known.is_same(*here))):
-            return "edited here, and not yet pushed" if unchanged_there else "differs here and in the session"
-        self._replaceable[path] = found
-        return None
 
-    def _content(self, path: str, found: Stamp) -> tuple[str, bool]:
-        known = self._state.files.get(path)
-        if known and known.sha256 and known.vouches_for(found):
-            return known.sha256, known.executable
-        file, stamp = disk.open_regular(self._root / path)
-        with file:
-            sha256 = disk.sha256_of(file)
-        return sha256, stamp.executable if disk.HAS_EXECUTABLE_BIT else bool(known and known.executable)
-
-    def _look(self, path: str) -> Stamp | None:
-        try:
-            return Stamp.of(os.lstat(f"{self._root}/{path}"))
-        except FileNotFoundError:
-            return None
-
-    def _blocker(self, path: str) -> str | None:
-        """The link or file that stands where one of the path's folders should."""
-        if path.rpartition("/")[0] not in self._real_folders:
-            for folder in reversed(folders_of(path)):
-                if folder not in self._real_folders:
-                    if (found := self._look(folder)) is None:
-                        break
-                    if not stat.S_ISDIR(found.mode):
-                        return folder
-                    self._real_folders.add(folder)
-        return None
-
-    def _make_folders(self, path: str) -> bool:
-        if self._blocker(path):
-            return False
-        if (folder := path.rpartition("/")[0]) not in self._real_folders:
-            (self._root / folder).mkdir(parents=True, exist_ok=True)
-        return True
-
-    def _remove(self, path: str) -> None:
-        (self._root / path).unlink()
-        self.report.removed.append(path)
-        with suppress(OSError):
-            for folder in folders_of(path):
-                (self._root / folder).rmdir()
-                self._real_folders.discard(folder)
-
-    def _skip(self, path: str, reason: str) -> None:
-        self.report.skipped.append(Skipped(path, reason))
-
-
-def _staged(source: bytes | Path, mode: int, draft: str) -> str:
-    """A scratch file with the bytes, and the mode less the umask."""
-    try:
-        descriptor = os.open(draft, _NEW_FILE, mode)
-    except FileExistsError:
-        Path(draft).unlink()
-        descriptor = os.open(draft, _NEW_FILE, mode)
-    try:
-        if isinstance(source, Path):
-            source.chmod(stat.S_IMODE(os.fstat(descriptor).st_mode))
+def _arrivals(files: Sequence[WorkspaceFile], entries: Sequence[WorkspaceEntry]) -> dict[str, Arrival]:
+    """A file with no entry is an upload, or a version that a message cites."""
+    by_path, earlier = {file.path: file for file in files}, time.time_ns() - _BACKDATE_NANOSECONDS
+    arrivals = {}
+    for path, kind, version, mode, mtime_ns, target in entries:
+        if kind == "file":
+            file = by_path.pop(path)
+            given = (0o777 if file.executable else 0o666) if mode is None else mode & 0o777
+            arrivals[path] = Arrival(
+                path, Known(kind, file.sha256, given, version), mtime_ns, None, mode is None
+            )
+        elif kind == "link":
+            arrivals[path] = Arrival(
+                path, Known(kind, hash_of_target(target or ""), 0, version), mtime_ns, target
+            )
         else:
-            # A buffered file would cost four more system calls.
-            while source:
-                source = source[os.write(descriptor, source) :]
-    finally:
-        os.close(descriptor)
-    if isinstance(source, Path):
-        source.replace(draft)
-    earlier = time.time_ns() - _BACKDATE_NANOSECONDS
-    os.utime(draft, ns=(earlier, earlier))
-    return draft
+            arrivals[path] = Arrival(
+                path, Known(kind, "", FOLDER_MODE if mode is None else mode & 0o777, version), mtime_ns
+            )
+    for path, file in by_path.items():
+        arrivals[path] = Arrival(path, Known("upload", file.sha256, 0o444, 0), earlier, None, True)
+    return arrivals
 
 
-def _remove_if_hollow(folder: Path) -> bool:
-    """Removes a folder that holds nothing but empty folders."""
-    for inner, _, _ in os.walk(folder, topdown=False):
-        with suppress(OSError):
-            Path(inner).rmdir()
-    return not folder.exists()
+def _is_as_offered(content: Content, offered: Arrival) -> bool:
+    differing = content[2] ^ offered.known.mode
+    return content[:2] == offered.known.content[:2] and not (
+        differing & 0o100 if offered.is_umasked else differing
+    )
+
+
+def _is_same_there(known: Known, offered: Arrival) -> bool:
+    """Whether the session has what this folder last pushed or pulled."""
+    is_same_version = bool(known.base) and known.base == offered.known.base and not known.kept_as
+    return is_same_version or _is_as_offered(known.content, offered)

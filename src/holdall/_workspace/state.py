@@ -1,110 +1,159 @@
-"""What a folder last pushed or pulled: lines of JSON in `.holdall/`, appended to or replaced whole."""
+"""What a folder last pushed or pulled, and what it is in the middle of.
 
-import asyncio
+It is lines of JSON in `.holdall/`. Each line updates some of the tables below, and is written before the step
+that it announces, so that a push or a pull can be killed anywhere.
+"""
+
+import secrets
 import threading
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from holdall._claims import claim, open_scratch
+from holdall._claims import open_scratch
+from holdall._disk.root import Root
+from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._errors import LocalFileError, local_file
-from holdall._workspace.disk import Stamp
+from holdall_service.protocol.names import UPLOADS_FOLDER
 from holdall_service.protocol.paths import STATE_FOLDER
 
-_FORMAT = 1
+_FORMAT = 2
 _SPARE_RECORDS = 1000
 
 
 class Known(NamedTuple):
-    """A path as the session and the folder last agreed on it."""
+    """A path as this folder last pushed or pulled it."""
 
-    sha256: str | None
-    executable: bool
-    stamp: list[int] | None
-    """While the file has this stamp, it has this hash."""
-    sending: str | None = None
-    """A change went out and no answer came: the new hash, or "" for a deletion."""
+    type: Literal["file", "link", "folder", "upload"]
+    sha256: str
+    """Of a file's bytes or a link's target."""
+    mode: int
+    base: int | list[str]
+    """The version that the next change builds on, or 0. Format 1 knew only the hashes that it may have."""
+    stamp: list[int] | None = None
+    """While the path has this stamp, it has this content."""
+    kept_as: str | None = None
+    """It lost a conflict, so the session has it under this name. `base` is that copy's version."""
 
-    def vouches_for(self, stamp: Stamp) -> bool:
-        return self.stamp == list(stamp) and self.sending is None
+    @property
+    def content(self) -> tuple[str, str, int]:
+        return "file" if self.type == "upload" else self.type, self.sha256, self.mode
 
-    def is_same(self, sha256: str, executable: bool) -> bool:
-        return (self.sha256, self.executable, self.sending) == (sha256, executable, None)
+
+def mode_of(stamp: Stamp, known: Known | None) -> int:
+    """The permission bits, never setuid. Windows has none, so there they stay as they came."""
+    if stamp.is_link:
+        return 0
+    if IS_POSIX:
+        return stamp.mode & 0o777
+    return known.mode if known else 0o755 if stamp.is_folder else 0o644
 
 
 class State:
-    def __init__(self, root: Path, workspace_id: str) -> None:
+    def __init__(self, root: Root, workspace_id: str) -> None:
         self.files: dict[str, Known] = {}
-        self._path = root / STATE_FOLDER / f"workspace-{workspace_id}.jsonl"
+        self.sending: dict[str, dict[str, Any]] = {}
+        """By idempotency key: each path of an unanswered request, and its record if that arrived."""
+        self.conflicts: dict[str, str] = {}
+        """Those that no push has reported yet, each with its copy's path or ""."""
+        self.arriving: dict[str, list[Any]] = {}
+        """What a pull is about to move into place or remove: its draft, and its record afterwards."""
+        self.open_folders: dict[str, int] = {}
+        """Those that a pull is making, emptying or writing in, each with the mode to leave it with, or -1."""
+        self.mounts: dict[str, int] = {}
+        """The subfolders that are mount points, each with its device."""
+        self.notes: dict[str, Any] = {}
+        self._tables = dict(vars(self))
+        self._root = root
+        self._path = Path(root.path, STATE_FOLDER, f"workspace-{workspace_id}.jsonl")
         self._records = 0
         self._lock = threading.Lock()
+        self.is_new = False
         if not self._load():
+            self.is_new = not self.notes
+            self.notes.setdefault("conflict_mark", secrets.token_hex(3))
             self._rewrite()
 
-    def update(self, changes: Mapping[str, Known | None]) -> None:
-        """None forgets a path."""
-        if changes:
+    @property
+    def has_synced(self) -> bool:
+        """Whether the folder has pushed or pulled before."""
+        return "has_synced" in self.notes
+
+    def mark_synced(self) -> None:
+        self.update(notes={} if self.has_synced else {"has_synced": True})
+
+    def update(self, **tables: Mapping[str, Any]) -> None:
+        """All or nothing. None forgets a key."""
+        if tables := {name: changes for name, changes in tables.items() if changes}:
             with self._lock, local_file("write", self._path), open_scratch(self._path) as file:
                 file.seek(0, 2)
-                file.write(to_json(changes) + b"\n")
-                self._apply(changes)
+                file.write(to_json(tables) + b"\n")
+                self._apply(tables)
 
-    def about_to_send(self, hashes: Mapping[str, str]) -> None:
-        nothing = Known(None, False, None)
-        self.update(
-            {path: self.files.get(path, nothing)._replace(sending=each) for path, each in hashes.items()}
-        )
+    def tables(self) -> dict[str, dict[str, Any]]:
+        return {name: dict(table) for name, table in self._tables.items()}
 
     def compact(self) -> None:
         if self._records > 1.5 * len(self.files) + _SPARE_RECORDS:
             self._rewrite()
 
-    def _apply(self, changes: Mapping[str, Any]) -> None:
-        self._records += len(changes)
-        for path, record in changes.items():
-            if record is None:
-                self.files.pop(path, None)
-            else:
-                self.files[path] = Known(*record)
+    def _apply(self, tables: Mapping[str, Mapping[str, Any]]) -> None:
+        for name, changes in tables.items():
+            table = self._tables[name]
+            self._records += (
+                sum(map(len, filter(None, changes.values()))) if name == "sending" else len(changes)
+            )
+            for key, record in changes.items():
+                if record is None:
+                    table.pop(key, None)
+                else:
+                    table[key] = Known(*record) if table is self.files else record
 
     def _load(self) -> bool:
-        """Whether the file is whole. A kill can cut its last line, which nothing has relied on."""
+        """Whether the file is whole and current. A kill can cut its last line, which nothing relied on."""
         with local_file("read", self._path), open_scratch(self._path) as file:
             *lines, torn = file.read().split(b"\n")
         with suppress(ValueError, TypeError, LookupError, AttributeError):
             if (stored := from_json(lines[0])["format"]) > _FORMAT:
                 raise LocalFileError(f"{self._path} has format {stored}, from a later Holdall. Upgrade.")
             for line in lines[1:]:
-                self._apply(from_json(line, cache_strings=False))
-            return not torn
-        # Knowing nothing is safe: all is sent or compared again, and nothing is deleted.
-        self.files.clear()
+                tables = from_json(line, cache_strings=False)
+                self._apply(tables if stored == _FORMAT else self._upgraded(tables))
+            return stored == _FORMAT and not torn
+        # Knowing nothing is safe: all is compared again, nothing is deleted, and a difference is a conflict.
+        for table in self._tables.values():
+            table.clear()
+        if lines or torn:
+            self.notes["has_synced"] = True
         return False
+
+    def _upgraded(self, line: Mapping[str, Any]) -> dict[str, Any]:
+        """Format 1 had files alone: a hash, an exec bit, a stamp, and the hash of an unanswered write."""
+
+        def upgraded(
+            path: str, sha256: str | None, executable: bool, stamp: Any, sending: str | None
+        ) -> Known:
+            found = self._root.stamp(path)
+            is_as_before = found and found.is_file and IS_POSIX and bool(found.mode & 0o100) == executable
+            return Known(
+                type="upload" if path.startswith(f"{UPLOADS_FOLDER}/") else "file",
+                sha256=sha256 if sha256 and sending is None else "",
+                mode=mode_of(found, None) if found and is_as_before else 0o755 if executable else 0o644,
+                base=[each for each in (sha256, sending) if each],
+                stamp=stamp if sending is None else None,
+            )
+
+        files = {path: record and upgraded(path, *record) for path, record in line.items()}
+        return {"files": files, "notes": {"has_synced": True} if files else {}}
 
     def _rewrite(self) -> None:
         draft = self._path.with_suffix(".new")
         with local_file("write", self._path):
             with open_scratch(draft) as file:
                 file.truncate()
-                file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self.files) + b"\n")
+                file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
             draft.replace(self._path)
         self._records = len(self.files)
-
-
-@asynccontextmanager
-async def exclusive(root: Path) -> AsyncIterator[None]:
-    """One push or pull at a time in a folder, whatever the process."""
-    folder = root / STATE_FOLDER
-    with local_file("use", root):
-        folder.mkdir(exist_ok=True)
-        if folder.is_symlink():
-            raise LocalFileError(f"{folder} is a symbolic link. Remove it.")
-        with suppress(FileExistsError), (folder / ".gitignore").open("x") as file:
-            file.write("*\n")
-        while (held := claim(folder / "lock")) is None:
-            await asyncio.sleep(0.02)
-    with held:
-        yield

@@ -1,33 +1,42 @@
 """A stretch of work whose changes to a folder are published under one node's id."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
+from holdall._disk.stamps import Stamp
 from holdall._errors import HoldallError
-from holdall._tasks import side_by_side
-from holdall._workspace.disk import Scan
-from holdall._workspace.reports import Pushed
-from holdall._workspace.state import State, exclusive
+from holdall._tasks import to_thread_uncut
+from holdall._workspace.differences import differences
+from holdall._workspace.reports import Pushed, Skipped, innermost
+from holdall._workspace.syncing import STEP_NOTE, Scanned, Syncer
 
-if TYPE_CHECKING:
-    from holdall._workspace.workspace import AsyncWorkspace
+_FAILED = "the step failed: it goes out with the next step or push"
+_PATHS_NAMED = 10
 
 
 class AsyncStep:
-    """`pushed` says what it published. What a failed step leaves goes out with the next push."""
+    """`pushed` says what it published, and `unpublished` what it left out, whether it succeeded or failed.
 
-    def __init__(self, workspace: "AsyncWorkspace", node_id: str, *, publish_on_failure: bool) -> None:
+    It holds back only what had changed before it began. The folder's state keeps that list until a step
+    succeeds, so what a failed or killed step made goes out with the next one.
+    """
+
+    def __init__(self, syncer: Syncer, node_id: str, *, publish_on_failure: bool) -> None:
         self.pushed: Pushed | None = None
-        self._workspace = workspace
+        self.unpublished: list[Skipped] = []
+        self._syncer = syncer
         self._node_id = node_id
-        self._touched: set[str] = set()
         self._publish_on_failure = publish_on_failure
 
     async def __aenter__(self) -> Self:
-        self._workspace._make_folder()
-        # Asking now spares a long step the news, at its end, that its token or session was wrong.
-        info, self._before = await side_by_side(self._workspace._info(), self._workspace._scan_alone())
-        async with exclusive(self._workspace.folder):
-            self._known = (await self._workspace._state(info.workspace_id)).files
+        self._syncer.make_folder()
+        # Asking the service now spares a long step the news, at its end, that its token or session was wrong.
+        async with self._syncer.scanned() as scanned:
+            state = scanned.local.state
+            if STEP_NOTE not in state.notes:
+                state.update(notes={STEP_NOTE: await to_thread_uncut(_changed_before, scanned)})
+            self._before: dict[str, list[int] | None] = state.notes[STEP_NOTE]
+            self._info = scanned.info
+            self._tables = state.tables()
         return self
 
     async def __aexit__(self, _kind: object, failure: BaseException | None, _traceback: object) -> None:
@@ -38,25 +47,57 @@ class AsyncStep:
                 await self.publish()
             except HoldallError as error:
                 failure.add_note(f"The step's files could not be published: {error}")
+        elif note := await self.fail():
+            failure.add_note(note)
 
     async def publish(self) -> Pushed:
         """Publishes what the step has changed so far."""
-        self.pushed, _ = await self._workspace._push(self._node_id, step=self, progress=None)
+        async with self._syncer.scanned(will_read=True) as scanned:
+            held_back = self._resume(scanned)
+            self.pushed = await self._syncer.push(scanned, self._node_id, held_back=held_back)
+            self._tables = scanned.local.state.tables()
+        self.unpublished = self.pushed.skipped
         return self.pushed
 
-    def _changed(self, now: Scan, state: State) -> set[str]:
-        """The paths that the step has touched, at any time."""
-        if not state.files:
+    async def fail(self) -> str | None:
+        """Ends the step with nothing published. Returns a sentence that names what it leaves, if anything."""
+        try:
+            async with self._syncer.scanned(info=self._info) as scanned:
+                self._resume(scanned)
+                written, gone, skipped = await to_thread_uncut(differences, scanned.local, scanned.scan)
+        except HoldallError as error:
+            return f"The step's files were not published, and cannot be listed: {error}"
+        left = innermost(written | gone)
+        self.unpublished = sorted([*skipped, *(Skipped(path, _FAILED) for path in left)])
+        more = f" and {len(left) - _PATHS_NAMED} more" if len(left) > _PATHS_NAMED else ""
+        return f"Left for the next step or push: {', '.join(left[:_PATHS_NAMED])}{more}" if left else None
+
+    def _resume(self, scanned: Scanned) -> set[str]:
+        """Returns the paths that are still as they were before the step."""
+        state, entries = scanned.local.state, scanned.scan.entries
+        if state.is_new:
             # `git clean` takes the folder's state away, and with it the right to delete.
-            state.update(self._known)
-        before = self._before
-        self._touched |= {
-            path
-            for path in before.files.keys() | now.files.keys()
-            if (stamp := before.files.get(path)) != now.files.get(path)
-            or not (stamp and stamp.settled_by(before.clock))
+            state.update(**self._tables)
+        self._before = {
+            path: stamp for path, stamp in self._before.items() if stamp == _listed(entries.get(path))
         }
-        # A file that was open for writing at its last push can change and keep its stamp.
-        return self._touched | {
-            path for path, known in state.files.items() if known.sha256 and known.stamp is None
-        }
+        # Another step may have succeeded meanwhile, and this one may yet fail.
+        state.update(notes={STEP_NOTE: self._before})
+        return set(self._before)
+
+
+def _changed_before(scanned: Scanned) -> dict[str, list[int] | None]:
+    """A file without a reliable stamp may change in the step and not show it, so it is never held back."""
+    scan, files = scanned.scan, scanned.local.state.files
+    written, gone, _ = differences(scanned.local, scan)
+    reliable = {
+        path
+        for path in written
+        if scan.entries[path].settled_by(scan.clock)
+        and not (path in files and files[path].type == "file" and files[path].stamp is None)
+    }
+    return {path: _listed(scan.entries.get(path)) for path in reliable | gone}
+
+
+def _listed(stamp: Stamp | None) -> list[int] | None:
+    return list(stamp) if stamp else None

@@ -8,7 +8,6 @@ import holdall
 from holdall.cli.connection import open_session
 from holdall.cli.output import print_json, readable_size, readable_time, say
 from holdall.cli.parameters import AsJson, SessionId
-from holdall_service.protocol.paths import in_uploads_folder
 
 if TYPE_CHECKING:
     from holdall._events import AnyEvent, Transport
@@ -64,8 +63,10 @@ def _describe(event: "AnyEvent") -> str:
         return event.type
     when = readable_time(event.created_at)
     if isinstance(event, holdall.ArtifactEvent):
-        name = event.file_name if in_uploads_folder(event.relative_path) else event.relative_path
+        name = event.file_name if event.extra.get("source") == "user_upload" else event.relative_path
         return f"{when}  {event.change_type}  {event.attachment_id}  {readable_size(event.size):>10}  {name}"
+    if isinstance(event, holdall.PathEvent):
+        return f"{when}  {event.change_type}  {event.attachment_id}  {event.type:>10}  {event.relative_path}"
     return (
         f"{when}  {event.type} {event.message_id if isinstance(event, holdall.MessageEvent) else event.state}"
     )

@@ -14,7 +14,6 @@ from holdall.cli.connection import open_session
 from holdall.cli.output import complain, print_json, print_table, progress_bar, readable_size, readable_time
 from holdall.cli.parameters import AsJson, AttachmentId, AttachmentIds, Force, Output, SessionId, Yes, confirm
 from holdall.cli.saving import save
-from holdall_service.protocol.paths import in_uploads_folder
 
 app = typer.Typer()
 
@@ -79,9 +78,7 @@ def ls(session_id: SessionId, as_json: AsJson = False) -> None:
     if as_json:
         print_json(listing.model_dump(mode="json", exclude={"next_page"}))
     else:
-        # A workspace file goes by its path.
-        refs = (each.ref for each in listing.attachments.values())
-        rows = (_row(ref, _workspace_path(ref.local_path) or ref.name) for ref in refs)
+        rows = (_row(each.ref, _shown_name(each)) for each in listing.attachments.values())
         print_table(_HEADINGS, sorted(rows, key=lambda row: row[-1]))
 
 
@@ -148,9 +145,8 @@ def rm(
         print_json({"purged": distinct})
 
 
-def _workspace_path(local_path: str) -> str | None:
-    path = local_path.partition("/")[2]
-    return None if in_uploads_folder(path) else path
+def _shown_name(record: "holdall.Record") -> str:
+    return record.ref.name if record.extra.get("source") == "user_upload" else record.extra["relative_path"]
 
 
 def _print_files(files: "Sequence[holdall.Attachment]", *, as_json: bool) -> None:

@@ -26,6 +26,7 @@ Exclude = Annotated[
     list[str] | None,
     typer.Option(metavar="PATTERN", help="Skip this too, in gitignore's syntax. Repeatable."),
 ]
+Gitignore = Annotated[bool, typer.Option("--gitignore", help="Also skip what .gitignore files name.")]
 _PATHS_SHOWN = 50
 
 
@@ -36,11 +37,18 @@ def push(
     node: Node = None,
     include: Include = None,
     exclude: Exclude = None,
+    gitignore: Gitignore = False,
+    force: Annotated[
+        bool, typer.Option("--force", "-f", help="Replace what others have changed too.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Publish what was created, changed or deleted in a folder."""
-    with _workspace(session_id, folder, include, exclude) as workspace, progress_bar("Pushing") as progress:
-        pushed = workspace.push(node, progress=progress)
+    with (
+        _workspace(session_id, folder, include, exclude, gitignore) as workspace,
+        progress_bar("Pushing") as progress,
+    ):
+        pushed = workspace.push(node, force=force, progress=progress)
     _print(pushed, as_json=as_json)
 
 
@@ -65,6 +73,7 @@ def watch(
     node: Node = None,
     include: Include = None,
     exclude: Exclude = None,
+    gitignore: Gitignore = False,
     as_json: AsJson = False,
 ) -> None:
     """Push a folder whenever it changes. Ctrl-C or SIGTERM pushes once more and ends."""
@@ -78,7 +87,7 @@ def watch(
         reported.update(pushed.skipped)
         _print(pushed, as_json=as_json)
 
-    with _workspace(session_id, folder, include, exclude) as workspace:
+    with _workspace(session_id, folder, include, exclude, gitignore) as workspace:
         with suppress(KeyboardInterrupt):
             for pushed in workspace.watch(node):
                 show(pushed)
@@ -97,41 +106,57 @@ def run(
     ] = False,
     include: Include = None,
     exclude: Exclude = None,
+    gitignore: Gitignore = False,
 ) -> None:
     """Run a command in a folder, and publish what it changed. Its output and exit status are passed on."""
-    with _workspace(session_id, folder, include, exclude) as workspace:
+    with _workspace(session_id, folder, include, exclude, gitignore) as workspace:
         if pull_first:
-            _print_skips(workspace.pull())
+            _print_problems(workspace.pull())
         step = workspace.step(node).__enter__()
         status = run_child(command, folder)
         if status == 0 or publish_on_failure:
             try:
-                _print_skips(step.publish())
+                _print_problems(step.publish())
             except holdall.HoldallError as error:
                 complain(error.detail)
                 status = status or 1
+        elif note := step.fail():
+            complain(note)
     raise typer.Exit(status)
 
 
 @contextmanager
 def _workspace(
-    session_id: str, folder: Path, include: list[str] | None, exclude: list[str] | None
+    session_id: str,
+    folder: Path,
+    include: list[str] | None,
+    exclude: list[str] | None,
+    gitignore: bool = False,
 ) -> Iterator[holdall.Workspace]:
     with open_session(session_id) as session:
-        yield session.workspace(folder, include=include or (), exclude=exclude or ())
+        yield session.workspace(folder, include=include or (), exclude=exclude or (), gitignore=gitignore)
 
 
 def _print(report: holdall.Pushed | holdall.Pulled, *, as_json: bool) -> None:
-    changes = {verb: paths for verb, paths in vars(report).items() if verb != "skipped"}
+    fields = vars(report)
     if as_json:
-        print_json(changes | {"skipped": [each._asdict() for each in report.skipped]})
+        records = {
+            name: [each._asdict() for each in fields[name]]
+            for name in ("skipped", "conflicts")
+            if name in fields
+        }
+        print_json(fields | records)
         return
-    for verb, paths in changes.items():
+    for verb in ("created", "updated", "deleted", "written", "removed"):
+        paths = fields.get(verb, [])
         for path in paths if len(paths) <= _PATHS_SHOWN else [f"{len(paths)} files (--json lists them)"]:
             say(f"{verb}  {path}")
-    _print_skips(report)
+    _print_problems(report)
 
 
-def _print_skips(report: holdall.Pushed | holdall.Pulled) -> None:
+def _print_problems(report: holdall.Pushed | holdall.Pulled) -> None:
     for path, reason in report.skipped:
         complain(f"skipped {path}: {reason}")
+    for path, kept_as in report.conflicts if isinstance(report, holdall.Pushed) else ():
+        outcome = f"this folder's is kept as {kept_as}" if kept_as else "this folder's change was not made"
+        complain(f"conflict at {path}: someone else's version stays, and {outcome}")

@@ -1,0 +1,92 @@
+"""Reading a file that may be changing, so that the result is a state which it really had."""
+
+import errno
+import hashlib
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
+from typing import NamedTuple
+
+from holdall._disk.stamps import Stamp
+
+# As the protocol's MEMBER_BYTES, which is too slow to import here.
+HEAD_BYTES = 1024 * 1024
+_FEWEST_PASSES = 5
+_PATIENCE_SECONDS = 0.3
+_REFILL_SECONDS = 0.05
+
+
+class Pass(NamedTuple):
+    """One reading, from the start to the size in `stamp`."""
+
+    stamp: Stamp
+    sha256: str
+    head: bytes
+    was_still: bool
+    """The stamp was the same afterwards."""
+    extends: bool
+    """It begins with all that the pass before it read."""
+
+
+def kept_changing() -> OSError:
+    return OSError(errno.EBUSY, "it kept changing while it was being read")
+
+
+def stamp_between_writes(descriptor: int) -> Stamp:
+    """A write moves the file's times as it begins. A search for data waits until it has ended."""
+    stamp = Stamp.of(os.fstat(descriptor))
+    with suppress(OSError, AttributeError):
+        os.lseek(descriptor, 0, os.SEEK_DATA)
+    return stamp
+
+
+def pieces(descriptor: int, start: int, stop: int) -> Iterator[bytes]:
+    os.lseek(descriptor, start, os.SEEK_SET)
+    while start < stop and (piece := os.read(descriptor, min(HEAD_BYTES, stop - start))):
+        start += len(piece)
+        yield piece
+
+
+def one_pass(descriptor: int, stamp: Stamp, *, earlier: Pass | None = None, copy: str | None = None) -> Pass:
+    digest, head, size = hashlib.sha256(), b"", 0
+    extends = False
+    with open(copy, "wb") if copy else nullcontext() as file:
+        for stop in (min(earlier.stamp.size, stamp.size), stamp.size) if earlier else (stamp.size,):
+            for piece in pieces(descriptor, size, stop):
+                digest.update(piece)
+                head += piece[: HEAD_BYTES - len(head)]
+                size += len(piece)
+                if file:
+                    file.write(piece)
+            extends = extends or (earlier is not None and digest.hexdigest() == earlier.sha256)
+    was_still = Stamp.of(os.fstat(descriptor)) == stamp
+    return Pass(
+        stamp if size == stamp.size else stamp._replace(size=size),
+        digest.hexdigest(),
+        head,
+        was_still,
+        extends,
+    )
+
+
+def confirmed_pass(descriptor: int, *, copy: str | None) -> Pass:
+    """Reads until a pass is borne out by the next, and either the file was still or it has only grown."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    earlier = None
+    for count in itertools.count():
+        if count >= _FEWEST_PASSES and time.monotonic() > deadline:
+            break
+        latest = one_pass(descriptor, stamp_between_writes(descriptor), earlier=earlier, copy=copy)
+        if earlier and latest.extends:
+            was_still = earlier.stamp == latest.stamp and latest.was_still
+            if was_still or (earlier.extends and earlier.stamp.size):
+                if copy:
+                    os.truncate(copy, earlier.stamp.size)
+                return earlier
+        if not latest.stamp.size:
+            # A program that saves a file empties it first.
+            time.sleep(_REFILL_SECONDS)
+        earlier = latest
+    raise kept_changing()

@@ -1,0 +1,115 @@
+"""The reader process: it answers pickled calls on its standard input, until that is closed."""
+
+import errno
+import itertools
+import os
+import pickle
+import sys
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from holdall._disk import databases
+from holdall._disk.passes import HEAD_BYTES, Pass, confirmed_pass, one_pass, pieces, stamp_between_writes
+from holdall._disk.root import Root
+from holdall._disk.stamps import Stamp, has_a_writer
+
+
+class Captured(NamedTuple):
+    """A state that a file had."""
+
+    stamp: Stamp
+    """Its size is that of the bytes captured."""
+    sha256: str
+    head: bytes
+    """All of a small file."""
+    copy: str | None
+    """Where the bytes of a large file are, if not in the file itself."""
+    may_change_unseen: bool
+    """It is open for writing, and a write through a memory map can leave its stamp alone."""
+
+
+class Program:
+    """Each public method is a call. `scratch` is a folder for copies."""
+
+    def __init__(self, root: Root, scratch: str) -> None:
+        self._root = root
+        self._copies = (f"{scratch}/{os.getpid()}-{number}" for number in itertools.count())
+        self._scratch = scratch
+
+    def capture(self, path: str, clock: int, as_copy: bool) -> Captured:
+        with self._root.opened(path) as (descriptor, stamp):
+            has_writer = has_a_writer(descriptor)
+            is_database = databases.is_database(self._root, path, descriptor)
+            is_in_use = has_writer or (is_database and databases.has_a_journal(self._root, path))
+            if stamp.settled_by(clock) and not (is_in_use or as_copy):
+                read = one_pass(
+                    descriptor, stamp if has_writer is False else stamp_between_writes(descriptor)
+                )
+                if read.was_still and read.stamp == stamp:
+                    return Captured(stamp, read.sha256, read.head, None, False)
+            copy = self._new_copy() if as_copy or is_database else None
+            try:
+                if copy and is_database:
+                    read = self._database(path, descriptor, copy)
+                else:
+                    read = confirmed_pass(descriptor, copy=copy)
+            except OSError:
+                _discard(copy)
+                raise
+        if read.stamp.size <= HEAD_BYTES:
+            _discard(copy)
+            copy = None
+        return Captured(read.stamp, read.sha256, read.head, copy, bool(has_writer) and not is_database)
+
+    def read(self, path: str, offset: int, size: int) -> tuple[bytes, Stamp]:
+        with self._root.opened(path) as (descriptor, _):
+            return b"".join(pieces(descriptor, offset, offset + size)), Stamp.of(os.fstat(descriptor))
+
+    def is_database(self, path: str) -> bool:
+        with self._root.opened(path) as (descriptor, _):
+            return databases.is_database(self._root, path, descriptor)
+
+    def release(self, path: str) -> None:
+        """Makes a file safe to replace or remove, or says why not. Its journal would damage the next one."""
+        with self._root.opened(path) as (descriptor, _):
+            if has_a_writer(descriptor):
+                raise OSError(errno.EBUSY, "a program has it open for writing")
+            is_database = databases.is_database(self._root, path, descriptor)
+        if is_database:
+            databases.recover(f"{self._root.path}/{path}", durably=True)
+
+    def _database(self, path: str, descriptor: int, copy: str) -> Pass:
+        databases.copy_committed(self._root, path, descriptor, copy)
+        with open(copy, "rb", buffering=0) as file:
+            read = one_pass(file.fileno(), Stamp.of(os.fstat(file.fileno())))
+        stamp, wal = Stamp.of(os.fstat(descriptor)), self._root.stamp(path + databases.WAL)
+        modified = max(stamp.modified, wal.modified if wal and wal.size else stamp.modified)
+        return read._replace(stamp=stamp._replace(size=read.stamp.size, modified=modified))
+
+    def _new_copy(self) -> str:
+        os.makedirs(self._scratch, mode=0o700, exist_ok=True)
+        return next(self._copies)
+
+
+def _discard(copy: str | None) -> None:
+    for suffix in ("", *databases.SIDE_FILES) if copy else ():
+        with suppress(FileNotFoundError):
+            os.unlink(f"{copy}{suffix}")
+
+
+def main(folder: str, scratch: str) -> None:
+    """A request is a method, paths and arguments. The answer has a result or an `OSError` for each path."""
+    root = Root(folder)
+    program = Program(root, scratch)
+    with suppress(EOFError, BrokenPipeError):
+        while True:
+            method, paths, arguments = pickle.load(sys.stdin.buffer)
+            results = []
+            with closing(root):
+                for path in paths:
+                    try:
+                        results.append(getattr(program, method)(path, *arguments))
+                    except OSError as error:
+                        results.append(error)
+            pickle.dump(results, sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
+            sys.stdout.buffer.flush()

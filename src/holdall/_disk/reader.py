@@ -1,0 +1,144 @@
+"""Reading files through a process of our own.
+
+Closing any descriptor of a file drops all of a process's POSIX locks on it, and SQLite relies on those. The
+client runs inside its user's process, so it opens none of the user's files there.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import holdall_service
+from holdall._disk.program import Captured
+from holdall._disk.stamps import Stamp
+from holdall._errors import LocalFileError
+from holdall_service.protocol.runs import runs
+
+if sys.platform == "linux":
+    import fcntl
+
+# Isolated and without `site`: no file in the workspace can pose as a module, and it starts in milliseconds.
+_START = "import sys; sys.path += sys.argv[3:]; from holdall._disk.program import main; main(*sys.argv[1:3])"
+_PIPE_BYTES = 1024 * 1024
+_CALL_BYTES, _CALL_FILES = 2 * _PIPE_BYTES, 256
+
+
+class Reader:
+    """Paths are relative to `folder`. Every call blocks, and any thread may make one."""
+
+    def __init__(self, folder: Path, scratch: Path) -> None:
+        self.folder = folder
+        self._scratch = scratch
+        self._process: subprocess.Popen[bytes] | None = None
+        self._is_closed = False
+        self._starting, self._calling = threading.Lock(), threading.Lock()
+
+    def start(self) -> subprocess.Popen[bytes]:
+        """The first call does this too. Doing it early hides the time that it takes."""
+        with self._starting:
+            if self._is_closed:
+                raise LocalFileError(f"The reading of {self.folder} was stopped.")
+            self._process = self._process or self._spawn()
+            return self._process
+
+    def close(self) -> None:
+        """Ends any call that is under way."""
+        with self._starting:
+            self._is_closed = True
+        if self._process:
+            self._process.kill()
+            with self._calling, suppress(OSError), self._process:
+                pass
+            self._process.wait()
+
+    def capture(self, paths: Sequence[str], *, clock: int, as_copy: bool = False) -> list[Captured | OSError]:
+        """`clock` is a recent reading of the folder's own. A file that is older needs only one pass."""
+        return self._call("capture", paths, clock, as_copy)
+
+    def captured(self, sizes: Mapping[str, int], *, clock: int) -> Iterator[tuple[str, Captured | OSError]]:
+        """Any number of files, in bounded memory. The next ones are read while the caller works on these."""
+
+        def read(run: list[str]) -> Iterable[tuple[str, Captured | OSError]]:
+            return zip(run, self.capture(run, clock=clock), strict=True)
+
+        with ThreadPoolExecutor(1) as ahead:
+            reading = None
+            for run in runs(sizes, lambda path: max(sizes[path], _CALL_BYTES // _CALL_FILES), _CALL_BYTES):
+                earlier, reading = reading, ahead.submit(read, run)
+                yield from earlier.result() if earlier else ()
+            yield from reading.result() if reading else ()
+
+    def read(self, path: str, offset: int, size: int) -> tuple[bytes, Stamp]:
+        result: tuple[bytes, Stamp] | OSError = self._call("read", [path], offset, size)[0]
+        if isinstance(result, OSError):
+            raise result
+        return result
+
+    def databases(self, paths: Sequence[str]) -> set[str]:
+        return {
+            path for path, found in zip(paths, self._call("is_database", paths), strict=True) if found is True
+        }
+
+    def release(self, paths: Sequence[str]) -> dict[str, OSError]:
+        """Makes files safe to replace or remove. Returns those that are not, such as those in use."""
+        return {path: error for path, error in zip(paths, self._call("release", paths), strict=True) if error}
+
+    def _call(self, method: str, paths: Sequence[str], *arguments: object) -> list[Any]:
+        if not paths:
+            return []
+        process = self.start()
+        assert process.stdin
+        assert process.stdout
+        with self._calling:
+            try:
+                pickle.dump((method, paths, arguments), process.stdin)
+                process.stdin.flush()
+                results: list[Any] = pickle.load(process.stdout)
+            except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+                process.kill()
+                raise LocalFileError(
+                    f"The process that reads {self.folder} ended with status {process.wait()}."
+                ) from None
+        return results
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        packages = Path(__file__).parents[2], Path(holdall_service.__file__).parents[1]
+        command = [_python(), "-I", "-S", "-c", _START, *map(str, (self.folder, self._scratch, *packages))]
+        try:
+            # In a session of its own, so that Ctrl-C leaves it to us whether it ends.
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            )
+        except OSError as error:
+            raise LocalFileError(
+                f"Cannot start {command[0]} to read {self.folder}: {error.strerror}."
+            ) from error
+        if sys.platform == "linux" and process.stdout:
+            with suppress(OSError):
+                fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        return process
+
+
+def _python() -> str:
+    """In a server that embeds Python, such as uWSGI, `sys.executable` is the server."""
+    if Path(sys.executable or "").name.lower().startswith(("python", "pypy")):
+        return sys.executable
+    return f"{sys.base_exec_prefix}/bin/python{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def open_in_this_process() -> set[tuple[int, int]]:
+    """The device and inode of each file on which this process may hold a lock."""
+    found = set()
+    with suppress(OSError):
+        for name in os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"):
+            with suppress(OSError):
+                status = os.fstat(int(name))
+                found.add((status.st_dev, status.st_ino))
+    return found

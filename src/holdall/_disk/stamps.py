@@ -1,0 +1,64 @@
+"""Telling whether a file has changed, without reading it."""
+
+import errno
+import os
+import stat
+import sys
+from typing import NamedTuple
+
+if sys.platform == "linux":
+    import fcntl
+    import signal
+
+IS_POSIX = os.name != "nt"
+
+
+class Stamp(NamedTuple):
+    """Changes whenever a file does. The change time shows a rewrite that put the modification time back."""
+
+    size: int
+    mode: int
+    inode: int
+    modified: int
+    changed: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Stamp":
+        if not IS_POSIX:  # There a listing has no inode, and the other time is that of creation.
+            return cls(status.st_size, status.st_mode, 0, status.st_mtime_ns, status.st_mtime_ns)
+        return tuple.__new__(
+            cls, (status.st_size, status.st_mode, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
+        )
+
+    @property
+    def is_folder(self) -> bool:
+        return stat.S_ISDIR(self.mode)
+
+    @property
+    def is_link(self) -> bool:
+        return stat.S_ISLNK(self.mode)
+
+    @property
+    def is_file(self) -> bool:
+        return stat.S_ISREG(self.mode)
+
+    def settled_by(self, clock: int) -> bool:
+        """A file written in the clock's current tick could be written again and keep its stamp."""
+        return self.changed < clock
+
+
+def has_a_writer(descriptor: int) -> bool | None:
+    """Whether any process has the file open or mapped for writing. None if the system does not tell.
+
+    Linux refuses a read lease on such a file.
+    """
+    if sys.platform != "linux":
+        return None
+    try:
+        # Were a writer to come in this instant, the default signal would end the process.
+        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return True if error.errno == errno.EAGAIN else None
+    return False

@@ -1,0 +1,102 @@
+"""Which paths may differ between a folder and its state. Only reading them can tell for certain."""
+
+from typing import NamedTuple
+
+from holdall._workspace import mounts
+from holdall._workspace.local import Local
+from holdall._workspace.reports import Skipped
+from holdall._workspace.scan import Scan
+from holdall._workspace.state import State, mode_of
+from holdall_service.protocol.paths import FOLDER_MODE, all_folders_of, folders_of, unwritable_because
+
+
+class Differences(NamedTuple):
+    written: set[str]
+    gone: set[str]
+    skipped: list[Skipped]
+
+
+def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences:
+    state, entries = local.state, scan.entries
+    unmounted = mounts.missing(local, force=force)
+    databases = local.reader.databases(sorted(set(scan.side_files.values())))
+    journals = {path: database for path, database in scan.side_files.items() if database in databases}
+    written, folders = set(), []
+    for path, stamp in entries.items():
+        known = state.files.get(path)
+        if known and known.stamp == list(stamp) and not (force and known.kept_as):
+            continue
+        if stamp.is_folder:
+            folders.append(path)
+        else:
+            written.add(path)
+    # What was not looked at is not known to be gone.
+    unseen = {each.path for each in (*scan.skipped, *unmounted)}
+    gone = {
+        path
+        for path in state.files.keys() - entries.keys()
+        if state.files[path].type != "upload" and unseen.isdisjoint([path, *folders_of(path)])
+    }
+    # An old journal beside a newer database would damage it.
+    gone |= journals.keys() & state.files.keys()
+    written -= journals.keys()
+    _close_folders(state, scan, changed=written | gone)
+    written |= _changed_folders(state, scan, folders)
+    gone |= {
+        each
+        for each in folders
+        if each not in written and (known := state.files.get(each)) and known.type in ("file", "link")
+    }
+    gone -= {each for each in state.open_folders if each in gone and state.files[each].type == "folder"}
+
+    skipped = [*scan.skipped, *unmounted]
+    skipped += [
+        Skipped(path, f"SQLite's own file: what it holds is stored in {each}")
+        for path, each in journals.items()
+    ]
+    away = {each.path for each in unmounted}
+    for path in list(written):
+        if away and not away.isdisjoint([path, *folders_of(path)]):
+            written.remove(path)
+        elif reason := unwritable_because(path, is_folder=entries[path].is_folder):
+            written.remove(path)
+            skipped.append(Skipped(path, reason))
+    return Differences(written, gone, skipped)
+
+
+def _close_folders(state: State, scan: Scan, *, changed: set[str]) -> None:
+    """A folder that a killed pull left open is nobody's edit, until someone works in it."""
+    if state.open_folders:
+        used = all_folders_of(changed) & state.open_folders.keys()
+        state.update(
+            open_folders={
+                each: None
+                for each in used
+                if each not in scan.entries
+                or state.open_folders[each] in (-1, mode_of(scan.entries[each], None))
+            }
+        )
+
+
+def _changed_folders(state: State, scan: Scan, folders: list[str]) -> set[str]:
+    """A folder needs an entry if it is empty or has a mode of its own. It keeps one as long as it exists."""
+    changed, with_own_mode = set(), set()
+    for path in folders:
+        stamp, known = scan.entries[path], state.files.get(path)
+        if path in state.open_folders:
+            continue
+        if known and known.type == "folder":
+            if known.mode != mode_of(stamp, known) or not (known.base or stamp.size):
+                changed.add(path)
+        elif not stamp.size:
+            changed.add(path)
+        elif mode_of(stamp, None) != FOLDER_MODE:
+            with_own_mode.add(path)
+    if with_own_mode:
+        changed |= with_own_mode & all_folders_of(scan.entries)
+    if changed:
+        changed -= (
+            all_folders_of(path for path, known in state.files.items() if known.type == "upload")
+            - state.files.keys()
+        )
+    return changed

@@ -1,0 +1,101 @@
+"""A workspace's folder, held for one push or pull."""
+
+import asyncio
+import errno
+import os
+import re
+import shutil
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from holdall._claims import claim
+from holdall._disk.reader import Reader
+from holdall._disk.root import Root
+from holdall._errors import LocalFileError, UnexpectedAnswer, local_file
+from holdall._workspace.state import State
+from holdall_service.protocol.paths import STATE_FOLDER
+
+_LONGEST_TICK_SECONDS = 0.05
+
+
+class Local:
+    state: State
+
+    def __init__(self, folder: Path, root: Root, reader: Reader) -> None:
+        self.folder = folder
+        self.root = root
+        self.reader = reader
+
+    def load_state(self, workspace_id: str) -> None:
+        """Also finds out how far a killed pull had come: a draft that is gone was moved into place."""
+        if not re.fullmatch("[0-9a-f]{32}", workspace_id):
+            raise UnexpectedAnswer("The service gave a malformed workspace id.")
+        with local_file("read", self.folder):
+            self.state = state = State(self.root, workspace_id)
+            done = {
+                path: known for path, (draft, known) in state.arriving.items() if self._arrived(path, draft)
+            }
+        state.update(files=done, arriving=dict.fromkeys(state.arriving))
+
+    def _arrived(self, path: str, draft: str | None) -> bool:
+        if draft is None:
+            return not self.root.stamp(path)
+        return bool(self.root.stamp(draft.rpartition("/")[0])) and not self.root.stamp(draft)
+
+    def clock(self) -> int:
+        """The time by the folder's own clock, which may tick coarsely or be another machine's.
+
+        Waits for the next tick, so that what was written before this call counts as settled.
+        """
+        marker = self.folder / STATE_FOLDER / "clock"
+
+        def read() -> int:
+            marker.unlink(missing_ok=True)
+            with marker.open("xb") as file:
+                return os.fstat(file.fileno()).st_mtime_ns
+
+        with local_file("write", marker):
+            first, deadline = read(), time.monotonic() + _LONGEST_TICK_SECONDS
+            while (now := read()) == first and time.monotonic() < deadline:
+                time.sleep(0.001)
+        return now
+
+    def read_settings(self, path: str) -> bytes | None:
+        """An ignore file's bytes, or None if no regular file is there."""
+        stamp = self.root.stamp(path)
+        if stamp and stamp.is_link:
+            # Passing over it would publish what it is meant to keep back.
+            raise OSError(errno.ELOOP, "it is a symbolic link, and none is followed. Put a copy in its place")
+        if not (stamp and stamp.is_file):
+            return None
+        with self.root.opened(path) as (descriptor, _), open(descriptor, "rb", closefd=False) as file:
+            return file.read()
+
+
+@asynccontextmanager
+async def held(folder: Path) -> AsyncIterator[Local]:
+    """One push or pull at a time in a folder, whatever the process."""
+    own = folder / STATE_FOLDER
+    with local_file("use", folder):
+        own.mkdir(exist_ok=True)
+        if own.is_symlink():
+            raise LocalFileError(f"{own} is a symbolic link. Remove it.")
+        with suppress(FileExistsError), (own / ".gitignore").open("x") as file:
+            file.write("*\n")
+        while (lock := claim(own / "lock")) is None:
+            await asyncio.sleep(0.02)
+    copies = own / "copies"
+    with lock:
+        remove_scratch(copies)
+        try:
+            with closing(Root(str(folder))) as root, closing(Reader(folder, copies)) as reader:
+                yield Local(folder, root, reader)
+        finally:
+            remove_scratch(copies)
+
+
+def remove_scratch(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink() if path.is_symlink() else shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,111 @@
+"""Turning a folder's paths into changes, and changes into requests."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from holdall._disk.program import Captured
+from holdall._disk.stamps import IS_POSIX, Stamp
+from holdall._packing import content_fields
+from holdall._workspace.local import Local
+from holdall._workspace.scan import Scan, hash_of_target
+from holdall._workspace.state import Known, mode_of
+from holdall_service.protocol.limits import (
+    CHANGES_BYTES,
+    CHANGES_PER_REQUEST,
+    MEMBER_BYTES,
+    MIB,
+    STAGED_PER_REQUEST,
+)
+
+# Lambda's 6 MB also holds the headers, and an escape for each quotation mark.
+_REQUEST_BYTES = 5 * MIB + MIB // 4
+_CHANGE_OVERHEAD_BYTES = 260
+
+# In the shape of the protocol's `Change`, but plain: there may be 200,000, and the service checks them.
+Change = dict[str, Any]
+
+
+class Outgoing(NamedTuple):
+    path: str
+    change: Change
+    known: Known | None
+    """The path's record if the change goes through."""
+    large: Captured | None = None
+    """Bytes that must be uploaded first."""
+
+
+class Changes:
+    """Makes each change conditional on what the folder last saw, unless `force`."""
+
+    def __init__(self, local: Local, scan: Scan, *, force: bool) -> None:
+        self._state = local.state
+        self._scan = scan
+        self._force = force
+
+    def record(self, path: str, captured: Captured | None) -> Known:
+        """The path as it is now, on the same base as before. Only a file is `captured`."""
+        before, seen = self._state.files.get(path), self._scan.entries[path]
+        base, kept_as = (before.base, before.kept_as) if before else (0, None)
+        if captured is None and seen.is_folder:
+            return Known("folder", "", mode_of(seen, before), base, None, kept_as)
+        # The scan came before the read, so any change since then shows at the next push.
+        is_reliable = seen.settled_by(self._scan.clock) and not (captured and captured.may_change_unseen)
+        stamp = list(seen) if is_reliable else None
+        if captured is None:
+            return Known("link", hash_of_target(self._scan.targets[path]), 0, base, stamp, kept_as)
+        return Known("file", captured.sha256, mode_of(captured.stamp, before), base, stamp, kept_as)
+
+    def write(self, path: str, now: Known, captured: Captured | None) -> Outgoing:
+        before, stamp = self._state.files.get(path), captured.stamp if captured else self._scan.entries[path]
+        # Further edits go to the same conflict copy, or a watched file would make one at each push.
+        if now.kept_as and (
+            self._force or now.kept_as in self._scan.entries or not before or before.type != now.type
+        ):
+            now = now._replace(base=0, kept_as=None)
+        change = {"path": now.kept_as or path, **_facts(stamp, now)}
+        # Not even a first or a forced push puts a folder in the place of someone's file.
+        if now.type == "folder" or not (self._force or (before is None and not self._state.has_synced)):
+            change |= _condition(now)
+        if captured is None:
+            return Outgoing(
+                path,
+                change | ({"link": self._scan.targets[path]} if stamp.is_link else {"folder": True}),
+                now,
+            )
+        if stamp.size > MEMBER_BYTES:
+            return Outgoing(path, change | {"sha256": now.sha256}, now, captured._replace(head=b""))
+        return Outgoing(path, change | content_fields(captured.head, now.sha256), now)
+
+    def deletion(self, path: str) -> Outgoing:
+        return Outgoing(path, {"path": path, "delete": True, **_condition(self._state.files[path])}, None)
+
+
+def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
+    """Each is as full as one request may be, and so one commit."""
+    batch: list[Outgoing] = []
+    sent = inflated = uploads = 0
+    for each in changes:
+        change = each.change
+        text = change["path"] + change.get("link", "")
+        size = len(change.get("content", "")) + 3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES
+        sent, inflated, uploads = sent + size, inflated + change.get("size", 0), uploads + bool(each.large)
+        is_full = len(batch) == CHANGES_PER_REQUEST or uploads > STAGED_PER_REQUEST
+        if is_full or sent > _REQUEST_BYTES or inflated > CHANGES_BYTES:
+            yield batch
+            batch, sent, inflated, uploads = [], size, change.get("size", 0), int(bool(each.large))
+        batch.append(each)
+    if batch:
+        yield batch
+
+
+def _facts(stamp: Stamp, now: Known) -> Change:
+    facts: Change = (
+        {} if stamp.is_folder and stamp.size else {"mtime_ns": max(-(2**63), min(stamp.modified, 2**63 - 1))}
+    )
+    if now.type != "link":
+        facts |= {"mode": now.mode} if IS_POSIX else {"executable": bool(now.mode & 0o100)}
+    return facts
+
+
+def _condition(known: Known) -> Change:
+    return {"if_version" if isinstance(known.base, int) else "if_sha256": known.base}

@@ -1,0 +1,266 @@
+"""A pull's changes to the disk. Each is announced in the state first, and none goes through a link."""
+
+import errno
+import itertools
+import os
+import secrets
+import shutil
+from collections.abc import Container, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from holdall._disk.stamps import IS_POSIX, Stamp
+from holdall._errors import local_file
+from holdall._workspace.local import Local, remove_scratch
+from holdall._workspace.scan import DRAFT_NAME
+from holdall._workspace.state import Known, mode_of
+from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of, folders_of
+
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+_AS_IT_IS = -1
+_OWNER = 0o700
+
+
+class Arrival(NamedTuple):
+    path: str
+    known: Known
+    """Its mode is what to give the file."""
+    mtime_ns: int
+    target: str | None = None
+    is_umasked: bool = False
+    """Its writer gave no mode, so the umask decides."""
+    replaces: Stamp | None = None
+
+
+class Placer:
+    def __init__(self, local: Local) -> None:
+        self.scratch = local.folder / STATE_FOLDER / "incoming"
+        self._local = local
+        self._root = local.root
+        self._state = local.state
+        self._ready = {""}
+        self._folder_times: dict[str, int] = {}
+        self._drafts = f"{STATE_FOLDER}/incoming/drafts-{secrets.token_hex(8)}"
+        self._numbers = itertools.count()
+        with local_file("write", self.scratch):
+            if self.scratch.is_symlink():
+                self.scratch.unlink()
+            self.scratch.mkdir(mode=_OWNER, exist_ok=True)
+            for old in self.scratch.glob("drafts-*"):
+                remove_scratch(old)
+            (local.folder / self._drafts).mkdir(mode=_OWNER)
+
+    def blocker(self, path: str) -> str | None:
+        """The link or file that stands where one of the path's folders should."""
+        try:
+            self._root.at(path)
+        except NotADirectoryError:
+            return next((each for each in folders_of(path) if self._root.stamp(each)), None)
+        except FileNotFoundError:
+            pass
+        return None
+
+    def remove(self, found: dict[str, Stamp]) -> list[str]:
+        """Removes the files and links that still have these stamps, and returns their paths."""
+        self.release_folders(all_folders_of(found))
+        self._state.update(arriving={path: [None, None] for path in found})
+        removed = []
+        for path, stamp in found.items():
+            with local_file("remove", self._local.folder / path):
+                if self._root.stamp(path) == stamp and self._make_ready(path.rpartition("/")[0]):
+                    name, folder = self._root.at(path)
+                    os.unlink(name, dir_fd=folder)
+                    removed.append(path)
+        self._state.update(files=dict.fromkeys(removed), arriving=dict.fromkeys(found))
+        return removed
+
+    def release_folders(self, folders: Iterable[str]) -> None:
+        """They go if they end up empty, unless the session has them as entries."""
+        self._state.update(
+            open_folders={
+                each: _AS_IT_IS
+                for each in folders
+                if each not in self._state.open_folders and not self._is_entry(each)
+            }
+        )
+
+    def make_folder(self, arrival: Arrival) -> bool:
+        """It gets its mode and time in `close_folders`."""
+        path = arrival.path
+        self._state.update(files={path: arrival.known}, open_folders={path: arrival.known.mode})
+        self._folder_times[path] = arrival.mtime_ns
+        with local_file("create", self._local.folder / path):
+            return self._make_ready(path)
+
+    def place(self, files: Iterable[tuple[Arrival, bytes | Path]], *, clock: int) -> dict[str, str | None]:
+        """Each appears whole or not at all. Returns None for each that did, and a reason for the rest."""
+        outcomes: dict[str, str | None] = {}
+        drafts = []
+        for arrival, source in files:
+            draft = f"{self._drafts}/{next(self._numbers)}"
+            with local_file("write", self._local.folder / arrival.path):
+                try:
+                    mode = _write(f"{self._root.path}/{draft}", arrival, source)
+                except OSError as error:
+                    if arrival.target is None:
+                        raise
+                    outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
+                    continue
+            drafts.append((arrival, draft, arrival.known._replace(mode=mode)))
+        self._state.update(arriving={arrival.path: [draft, known] for arrival, draft, known in drafts})
+        learned = {}
+        for arrival, draft, known in drafts:
+            path = arrival.path
+            try:
+                stamp = self._move_in(arrival, draft)
+            except OSError:
+                with local_file("write", f"{self._root.path}/{path}"):
+                    raise
+            outcomes[path] = None if stamp else "another file took its place during the pull"
+            if stamp:
+                # Any edit, even in this tick of the clock, would give it a later time.
+                is_reliable = stamp.modified < clock and mode_of(stamp, known) == known.mode
+                learned[path] = known._replace(stamp=list(stamp) if is_reliable else None)
+        self._state.update(files=learned, arriving={arrival.path: None for arrival, _, _ in drafts})
+        return outcomes
+
+    def remove_empty_folders(self, *, keeping: Container[str] = ()) -> list[str]:
+        """Returns those that had been entries."""
+        removed = []
+        for path in sorted(self._state.open_folders, reverse=True):
+            if path not in keeping and not self._is_entry(path):
+                with suppress(OSError):
+                    if self._root.stamp(path) and self._make_ready(path.rpartition("/")[0]):
+                        name, folder = self._root.at(path)
+                        os.rmdir(name, dir_fd=folder)
+                        self._ready.discard(path)
+                        removed.append(path)
+        were_entries = [path for path in removed if self._known_folder(path)]
+        self._state.update(files=dict.fromkeys(were_entries), open_folders=dict.fromkeys(removed))
+        return were_entries
+
+    def close_folders(self) -> None:
+        learned: dict[str, Known | None] = {}
+        for path, mode in sorted(self._state.open_folders.items(), reverse=True):
+            known, stamp = self._known_folder(path), self._root.stamp(path)
+            if not (stamp and stamp.is_folder):
+                learned |= {path: None} if known else {}
+            elif mode != _AS_IT_IS and IS_POSIX:
+                with suppress(OSError):
+                    if path in self._folder_times:
+                        os.utime(self._root.folder(path), ns=(self._folder_times[path],) * 2)
+                    self._set_mode(path, stamp, mode)
+                # Some file systems have no modes. What it has now is no edit.
+                if (stamp := self._root.stamp(path)) and (now := mode_of(stamp, known)) != mode:
+                    learned[path] = (known or Known("folder", "", now, 0))._replace(mode=now)
+        self._state.update(files=learned, open_folders=dict.fromkeys(self._state.open_folders))
+
+    def _known_folder(self, path: str) -> Known | None:
+        known = self._state.files.get(path)
+        return known if known and known.type == "folder" else None
+
+    def _is_entry(self, path: str) -> bool:
+        return bool((known := self._known_folder(path)) and known.base)
+
+    def _make_ready(self, folder: str) -> bool:
+        """Makes the folder exist and take new files. False if something else stands there."""
+        if folder in self._ready:
+            return True
+        if not self._make_ready(folder.rpartition("/")[0]):
+            return False
+        stamp, known = self._root.stamp(folder), self._known_folder(folder)
+        if stamp is None:
+            mode = known.mode if known else FOLDER_MODE
+            self._state.update(open_folders={folder: mode})
+            name, parent = self._root.at(folder)
+            with suppress(FileExistsError):
+                os.mkdir(name, mode | _OWNER, dir_fd=parent)
+        elif not stamp.is_folder:
+            return False
+        elif IS_POSIX and stamp.mode & _OWNER != _OWNER:
+            if self._state.open_folders.get(folder, _AS_IT_IS) == _AS_IT_IS:
+                self._state.update(open_folders={folder: mode_of(stamp, None)})
+            self._set_mode(folder, stamp, mode_of(stamp, None) | _OWNER)
+        self._ready.add(folder)
+        return True
+
+    def _set_mode(self, folder: str, stamp: Stamp, mode: int) -> None:
+        if mode_of(stamp, None) != mode:
+            os.chmod(self._root.folder(folder), stamp.mode & 0o7000 | mode)
+
+    def _move_in(self, arrival: Arrival, draft: str) -> Stamp | None:
+        path, source = arrival.path, f"{self._root.path}/{draft}"
+        # The folder may have been edited during the download, or may not tell letter case apart.
+        if not self._make_ready(path.rpartition("/")[0]) or self._root.stamp(path) != arrival.replaces:
+            return None
+        try:
+            name, folder = self._root.at(path)
+            os.replace(source, name, dst_dir_fd=folder)
+        except OSError as error:
+            if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
+                return None
+            if error.errno != errno.EXDEV:
+                raise
+            if not self._move_across(arrival, source):
+                return None
+        return self._root.stamp(path)
+
+    def _move_across(self, arrival: Arrival, source: str) -> bool:
+        """A rename cannot cross into a mounted folder, so the draft is first copied beside its place."""
+        parent, slash, _ = arrival.path.rpartition("/")
+        beside, folder = self._root.at(parent + slash + DRAFT_NAME)
+        with suppress(FileNotFoundError):
+            os.unlink(beside, dir_fd=folder)
+        if arrival.target is not None:
+            os.symlink(arrival.target, beside, dir_fd=folder)
+        else:
+            with (
+                _created(beside, arrival, folder) as descriptor,
+                open(descriptor, "wb", closefd=False) as file,
+                open(source, "rb") as draft,
+            ):
+                shutil.copyfileobj(draft, file)
+        _set_time(beside, arrival, folder)
+        if self._root.stamp(arrival.path) != arrival.replaces:
+            os.unlink(beside, dir_fd=folder)
+            return False
+        os.replace(beside, self._root.at(arrival.path)[0], src_dir_fd=folder, dst_dir_fd=folder)
+        os.unlink(source)
+        return True
+
+
+def _write(draft: str, arrival: Arrival, source: bytes | Path) -> int:
+    """Returns the mode that the draft came to have."""
+    mode = arrival.known.mode
+    if arrival.target is not None:
+        os.symlink(arrival.target, draft)
+    else:
+        with _created(draft, arrival, None) as descriptor:
+            mode = mode_of(Stamp.of(os.fstat(descriptor)), arrival.known)
+            # A buffered file would cost four more system calls.
+            while source and isinstance(source, bytes):
+                source = source[os.write(descriptor, source) :]
+        if isinstance(source, Path):
+            source.replace(draft)
+            with suppress(OSError):
+                os.chmod(draft, mode)
+    _set_time(draft, arrival, None)
+    return mode
+
+
+@contextmanager
+def _created(name: str, arrival: Arrival, folder: int | None) -> Iterator[int]:
+    descriptor = os.open(name, _NEW_FILE, arrival.known.mode, dir_fd=folder)
+    try:
+        if IS_POSIX and not arrival.is_umasked:
+            with suppress(OSError):
+                os.fchmod(descriptor, arrival.known.mode)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _set_time(name: str, arrival: Arrival, folder: int | None) -> None:
+    if IS_POSIX or arrival.target is None:
+        os.utime(name, ns=(arrival.mtime_ns,) * 2, dir_fd=folder, follow_symlinks=not IS_POSIX)

@@ -1,0 +1,122 @@
+"""Listing what a folder holds. No link is followed, and no file is opened."""
+
+import errno
+import hashlib
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from holdall._disk.databases import JOURNAL, SIDE_FILES, WAL
+from holdall._disk.root import Root
+from holdall._disk.stamps import Stamp
+from holdall._workspace.reports import Skipped, unreadable
+from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
+from holdall_service.protocol.paths import STATE_FOLDER, unsafe_link_because
+from holdall_service.protocol.skip_list import skip_list
+
+# A pull's draft, where it has to lie beside its place.
+DRAFT_NAME = ".holdall-draft"
+
+
+class Scan(NamedTuple):
+    entries: dict[str, Stamp]
+    """Files, links and folders. A folder's size is 0 if it is empty, and only then has it a time."""
+    targets: dict[str, str]
+    side_files: dict[str, str]
+    """Those named like a SQLite database's journal, each with the file that would be the database."""
+    skipped: list[Skipped]
+    clock: int
+
+
+def scan(root: Root, rules: Rules, clock: int) -> Scan:
+    found = Scan({}, {}, {}, [], clock)
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        try:
+            folders += _list(root, rules, folder, found)
+        except OSError as error:
+            if not folder:
+                raise
+            found.entries.pop(folder, None)
+            if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+                found.skipped.append(Skipped(folder, unreadable(error)))
+    for path in [each for each in found.entries if each.endswith(SIDE_FILES)]:
+        database, side = path.rpartition("-")[0], found.entries[path]
+        if side.is_file and (stamp := found.entries.get(database)) and stamp.is_file:
+            found.side_files[path] = database
+            if path.endswith((WAL, JOURNAL)):
+                # A commit may change the journal alone.
+                found.entries[database] = stamp._replace(changed=max(stamp.changed, side.changed))
+    return found
+
+
+def stored_target(root: Root, path: str) -> str:
+    """A link's target as another folder can use it. Raises `ValueError` with the reason if there is none."""
+    target = root.link_target(path)
+    link, real_root = Path(root.path, path), Path(os.path.realpath(root.path))
+    reached = Path(os.path.realpath(link))
+    if not reached.is_relative_to(real_root):
+        raise ValueError("it leads outside the workspace")
+    if unsafe_link_because(path, target):
+        # An absolute target, or one that goes down and up again. Its last name may be a link, and stays one.
+        named = link.parent / target
+        named = reached if named.name == ".." else Path(os.path.realpath(named.parent), named.name)
+        target = Path(os.path.relpath(named, (real_root / path).parent)).as_posix()
+        if reason := unsafe_link_because(path, target):
+            raise ValueError(reason)
+    return target
+
+
+def hash_of_target(target: str) -> str:
+    return hashlib.sha256(target.encode()).hexdigest()
+
+
+def _list(root: Root, rules: Rules, folder: str, found: Scan) -> list[str]:
+    """Returns the subfolders to list."""
+    with os.scandir(root.folder(folder)) as listing:
+        names = {entry.name: entry for entry in listing}
+    if not folder:
+        names.pop(STATE_FOLDER, None)
+    elif not names.keys().isdisjoint(skip_list()["environment_markers"]) and not rules.asks_for(
+        folder, is_folder=True, despite=VIRTUAL_ENVIRONMENT
+    ):
+        del found.entries[folder]
+        found.skipped.append(Skipped(folder, VIRTUAL_ENVIRONMENT))
+        return []
+    else:
+        stamp = found.entries[folder]
+        found.entries[folder] = Stamp(int(bool(names)), stamp.mode, 0, 0 if names else stamp.modified, 0)
+    names.pop(DRAFT_NAME, None)
+    prefix, stamps, subfolders = folder and f"{folder}/", {}, []
+    # These use the folder's descriptor, which holds only until the rules read a file.
+    for name, entry in names.items():
+        try:
+            stamps[name] = Stamp.of(entry.stat(follow_symlinks=False))
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            found.skipped.append(Skipped(prefix + name, unreadable(error)))
+    for name, stamp in stamps.items():
+        path, is_file = prefix + name, stamp.is_file
+        is_folder = not is_file and stamp.is_folder
+        reason = rules.reason_to_skip(path, name, is_folder)
+        if not (reason or is_file or is_folder):
+            reason = _note_link(root, path, found) if stamp.is_link else "not a regular file"
+        if reason:
+            found.skipped.append(Skipped(path, reason))
+            continue
+        found.entries[path] = stamp
+        if is_folder:
+            subfolders.append(path)
+    return subfolders
+
+
+def _note_link(root: Root, path: str, found: Scan) -> str | None:
+    try:
+        found.targets[path] = stored_target(root, path)
+    except ValueError as error:
+        return f"a symbolic link, and {error}"
+    except OSError as error:
+        return unreadable(error)
+    return None

@@ -1,0 +1,209 @@
+"""Running a push or a pull: the folder's lock, its state, and the requests around them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import KW_ONLY, dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from holdall._errors import CorruptDownload, LocalFileError, NotFound, local_file
+from holdall._http import Api
+from holdall._progress import Meter, OnProgress
+from holdall._tasks import side_by_side, to_thread_uncut
+from holdall._uploads import Uploader
+from holdall._workspace.fetching import Fetcher
+from holdall._workspace.local import Local, held, remove_scratch
+from holdall._workspace.outgoing import Change, Changes
+from holdall._workspace.pull import Pull
+from holdall._workspace.push import Push
+from holdall._workspace.reports import Pulled, Pushed, Skipped
+from holdall._workspace.rules import Rules
+from holdall._workspace.scan import Scan, scan
+from holdall._workspace.sending import Sender, recover
+from holdall_service.protocol.workspaces import (
+    ChangeResult,
+    Snapshot,
+    WorkspaceEntry,
+    WorkspaceFile,
+    WorkspaceInfo,
+)
+
+Result = TypeVar("Result")
+
+# In the state's notes from the start of a step until one succeeds.
+STEP_NOTE = "before_step"
+
+
+class Scanned(NamedTuple):
+    local: Local
+    rules: Rules
+    scan: Scan
+    info: WorkspaceInfo
+
+
+@dataclass(frozen=True)
+class Syncer:
+    api: Api
+    route: str
+    uploader: Uploader
+    folder: Path
+    _: KW_ONLY
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    gitignore: bool = False
+
+    def make_folder(self) -> None:
+        with local_file("create", self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+
+    async def look(self) -> Scan:
+        """Makes no request."""
+        async with held(self.folder) as local:
+            return (await to_thread_uncut(self._scan, local))[1]
+
+    @asynccontextmanager
+    async def scanned(
+        self, *, will_read: bool = False, info: WorkspaceInfo | None = None
+    ) -> AsyncIterator[Scanned]:
+        async with held(self.folder) as local:
+            if will_read:
+                local.reader.start()
+            if info:
+                rules, found = await to_thread_uncut(self._scan, local)
+            else:
+                info, (rules, found) = await side_by_side(self._info(), to_thread_uncut(self._scan, local))
+            await to_thread_uncut(local.load_state, info.workspace_id)
+            yield Scanned(local, rules, found, info)
+
+    async def push(
+        self,
+        scanned: Scanned,
+        node_id: str | None,
+        *,
+        force: bool = False,
+        held_back: Collection[str] = (),
+        progress: OnProgress | None = None,
+        raise_limits: bool = True,
+    ) -> Pushed:
+        local, state = scanned.local, scanned.local.state
+        sender = self._sender(local, node_id, progress)
+        push = Push(local, scanned.scan, scanned.rules, sender, scanned.info, force=force)
+        pushed = await push.run(held_back=held_back)
+        if sender.refusal and raise_limits:
+            raise sender.refusal
+        if sender.refusal:
+            pushed.skipped.insert(0, Skipped(".", sender.refusal.detail))
+        step_is_over = push.is_whole and STEP_NOTE in state.notes
+        state.update(
+            conflicts=dict.fromkeys(state.conflicts), notes={STEP_NOTE: None} if step_is_over else {}
+        )
+        state.compact()
+        return pushed
+
+    async def register(self, said: Change, node_id: str | None) -> ChangeResult:
+        """Sends one file, whatever the rules say and even if its bytes are the same."""
+        path = said["path"]
+        async with held(self.folder) as local:
+            clock = await to_thread_uncut(local.clock)
+            await to_thread_uncut(local.load_state, (await self._info()).workspace_id)
+            sender = self._sender(local, node_id, None)
+            await sender.recover()
+            with local_file("read", self.folder / path):
+                stamp = local.root.stamp(path)
+                [captured] = await asyncio.to_thread(partial(local.reader.capture, [path], clock=clock))
+                if isinstance(captured, OSError):
+                    raise captured
+            changes = Changes(local, Scan({path: stamp or captured.stamp}, {}, {}, [], clock), force=False)
+            outgoing = changes.write(path, changes.record(path, captured), captured)
+            staged = await sender.stage([outgoing], changes)
+            results = await sender.commit([each._replace(change=said | each.change) for each in staged])
+            await sender.finish()
+            local.state.update(conflicts={path: None} if path in local.state.conflicts else {})
+        if not results:
+            raise sender.refusal or LocalFileError(f"Cannot publish {path}: {sender.skipped[0].reason}.")
+        return results[0]
+
+    async def pull(self, *, force: bool, progress: OnProgress | None) -> Pulled:
+        async def listing() -> Snapshot:
+            return await self.api.get(f"{self.route}/files", Snapshot)
+
+        self.make_folder()
+        async with held(self.folder) as local:
+            snapshot: Snapshot | None = await listing()
+            assert snapshot
+            await to_thread_uncut(local.load_state, snapshot.workspace_id)
+            if any(local.state.sending.values()):
+                # A killed push may have landed after that listing.
+                await recover(self.api, self.route, local.state)
+                snapshot = None
+            local.state.mark_synced()
+
+            async def restore(pull: Pull) -> None:
+                nonlocal snapshot
+                latest, snapshot = snapshot or await listing(), None
+                await self._fetch(pull, latest.files, latest.entries, is_all=True, progress=progress)
+
+            return await self._pulling(
+                local, lambda pull: despite_a_purge(lambda: restore(pull)), force=force
+            )
+
+    async def place(self, workspace_id: str, files: Sequence[WorkspaceFile]) -> None:
+        """Puts exactly these bytes, read-only, at their paths."""
+        if files:
+            self.make_folder()
+            async with held(self.folder) as local:
+                await to_thread_uncut(local.load_state, workspace_id)
+                restore = partial(self._fetch, files=files, entries=[], is_all=False, progress=None)
+                pulled = await self._pulling(local, restore, force=True)
+            paths = {file.path for file in files}
+            for path, reason in (each for each in pulled.skipped if each.path in paths):
+                raise LocalFileError(f"Cannot write {self.folder / path}: {reason}.")
+
+    async def _pulling(
+        self, local: Local, restore: Callable[[Pull], Awaitable[None]], *, force: bool
+    ) -> Pulled:
+        with local_file("update", self.folder):
+            pull = await to_thread_uncut(partial(Pull, local, Rules(include=self.include), force=force))
+            try:
+                await restore(pull)
+            finally:
+                pulled = await to_thread_uncut(pull.end)
+        remove_scratch(pull.placer.scratch)
+        local.state.compact()
+        return pulled
+
+    async def _fetch(
+        self,
+        pull: Pull,
+        files: Sequence[WorkspaceFile],
+        entries: Sequence[WorkspaceEntry],
+        *,
+        is_all: bool,
+        progress: OnProgress | None,
+    ) -> None:
+        wanted = await to_thread_uncut(partial(pull.begin, files, entries, is_all=is_all))
+        meter = Meter(sum(file.size for file in wanted), progress)
+        fetcher = Fetcher(self.api, self.route, scratch=pull.placer.scratch, meter=meter, deliver=pull.place)
+        await fetcher.fetch(wanted)
+
+    def _sender(self, local: Local, node_id: str | None, progress: OnProgress | None) -> Sender:
+        return Sender(self.api, self.route, self.uploader, local, node_id=node_id, progress=progress)
+
+    async def _info(self) -> WorkspaceInfo:
+        return await self.api.get(self.route, WorkspaceInfo)
+
+    def _scan(self, local: Local) -> tuple[Rules, Scan]:
+        rules = Rules(
+            include=self.include, exclude=self.exclude, read=local.read_settings, gitignore=self.gitignore
+        )
+        with local_file("read", self.folder):
+            return rules, scan(local.root, rules, local.clock())
+
+
+async def despite_a_purge(fetch: Callable[[], Awaitable[Result]]) -> Result:
+    """A purge can take bytes away between their listing and their download. A new listing lacks them."""
+    with suppress(CorruptDownload, NotFound):
+        return await fetch()
+    return await fetch()

@@ -1,0 +1,207 @@
+"""Pushing and pulling while programs write."""
+
+import fcntl
+import os
+import sqlite3
+import subprocess
+import sys
+import threading
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.client.folders import everything, fill, stored
+from tests.client.relay import is_put, pass_on
+from tests.support.samples import noise
+from tests.support.tenants import MIB
+
+MODES = pytest.mark.parametrize("mode", ["wal", "delete"])
+
+
+def in_another_process(code):
+    return subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.strip()
+
+
+def query(path, sql):
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+        return database.execute(sql).fetchone()
+
+
+@contextmanager
+def database(mode, *, rows=1, pragma=""):
+    Path("a").mkdir(exist_ok=True)
+    with closing(sqlite3.connect("a/app.db", isolation_level=None, check_same_thread=False)) as opened:
+        opened.executescript(f"{pragma}; PRAGMA journal_mode = {mode}; CREATE TABLE t (n, filler); BEGIN")
+        opened.executemany("INSERT INTO t VALUES (0, randomblob(1000))", [()] * rows)
+        opened.execute("COMMIT")
+        yield opened
+
+
+@contextmanager
+def repeating(action):
+    done = threading.Event()
+
+    def repeat():
+        while not done.is_set():
+            action()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def test_a_push_leaves_the_callers_own_database_undisturbed(here, there):
+    count = "import sqlite3; print(*sqlite3.connect('a/app.db').execute('SELECT count(*) FROM t').fetchone())"
+    with database("wal") as opened:
+        pushed = here.push()
+        assert in_another_process(count) == "1"
+        opened.executemany("INSERT INTO t VALUES (1, '')", [()] * 100)
+        assert in_another_process(count) == "101"
+        assert (pushed.created, [each.path for each in pushed.skipped]) == (
+            ["app.db"],
+            ["app.db-shm", "app.db-wal"],
+        )
+        assert here.push().updated == ["app.db"]
+    assert here.push().updated == []
+    there.pull()
+    assert (list(everything("b")), query("b/app.db", "SELECT count(*) FROM t")) == (["app.db"], (101,))
+
+
+@pytest.mark.parametrize("size", [10, 9 * MIB])
+@pytest.mark.parametrize("call", ["push", "pull", "step", "register", "session.register", "session.upload"])
+def test_no_call_drops_a_lock_of_this_process(session, here, call, size):
+    session.register(b"theirs", path="locked")
+    fill("a", {"locked": noise(size)})
+    calls = {
+        "push": here.push,
+        "pull": here.pull,
+        "step": lambda: here.step("n").__enter__().publish(),
+        "register": lambda: here.register("locked"),
+        "session.register": lambda: session.register("a/locked"),
+        "session.upload": lambda: session.upload("a/locked"),
+    }
+    with Path("a/locked").open("r+b") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        calls[call]()
+        with pytest.raises(subprocess.CalledProcessError):
+            in_another_process(
+                "import fcntl; fcntl.lockf(open('a/locked', 'r+'), fcntl.LOCK_EX | fcntl.LOCK_NB)"
+            )
+
+
+@pytest.mark.parametrize("mode", ["wal", "delete", "truncate", "memory"])
+def test_a_busy_database_comes_back_consistent_with_all_that_was_committed(here, there, mode):
+    committed = [0]
+
+    def transfer():
+        rows = [int.from_bytes(os.urandom(2)) % 19_000 + 2 for _ in range(2)]
+        opened.executescript(f"""
+            BEGIN IMMEDIATE;
+            UPDATE t SET n = n + 7 WHERE rowid = {rows[0]}; UPDATE t SET n = n - 7 WHERE rowid = {rows[1]};
+            UPDATE t SET filler = {committed[0] + 1} WHERE rowid = 1;
+            COMMIT""")
+        committed[0] += 1
+
+    with database(mode, rows=20_000, pragma="PRAGMA synchronous = OFF") as opened:
+        transfer()
+        with repeating(transfer):
+            for _ in range(3):
+                before = committed[0]
+                here.push()
+                there.pull()
+                total, latest = query("b/app.db", "SELECT sum(n), (SELECT filler FROM t LIMIT 1) FROM t")
+                assert (total, latest >= before) == (0, True)
+
+
+@MODES
+@pytest.mark.parametrize("locking", ["NORMAL", "EXCLUSIVE"])
+def test_a_transaction_that_is_still_open_is_left_out_and_undisturbed(here, there, mode, locking):
+    with database(
+        mode, rows=2000, pragma=f"PRAGMA cache_size = 5; PRAGMA locking_mode = {locking}"
+    ) as opened:
+        opened.executescript("BEGIN EXCLUSIVE; UPDATE t SET n = 1")
+        assert here.push().created == ["app.db"]
+        opened.execute("COMMIT")
+    there.pull()
+    assert [query(f"{each}/app.db", "SELECT count(*), sum(n) FROM t") for each in "ab"] == [
+        (2000, 2000),
+        (2000, 0),
+    ]
+
+
+def test_a_crashed_programs_log_is_stored_and_never_left_beside_a_newer_database(here, there):
+    crash = "import os, sqlite3; d = sqlite3.connect('{}/app.db'); d.executescript({!r}); os._exit(0)"
+    with database("wal"):
+        pass
+    in_another_process(crash.format("a", "INSERT INTO t VALUES (1, '')"))
+    here.push()
+    there.pull()
+    in_another_process(crash.format("b", "INSERT INTO t VALUES (10, '')"))
+    there.push()
+    assert here.pull().written == ["app.db"]
+    assert query("a/app.db", "SELECT sum(n) FROM t") == (11,)
+
+
+@MODES
+def test_a_pull_does_not_replace_a_database_under_its_program(here, there, mode):
+    with database(mode) as opened:
+        here.push()
+        there.pull()
+        with closing(sqlite3.connect("b/app.db", isolation_level=None)) as other:
+            other.execute("UPDATE t SET n = 5")
+        there.push()
+        assert [each.path for each in here.pull().skipped] == ["app.db"]
+        opened.execute("UPDATE t SET n = 9")
+        assert [each.path for each in here.push().conflicts] == ["app.db"]
+    assert (here.pull().skipped, query("a/app.db", "SELECT n FROM t")) == ([], (5,))
+
+
+def test_a_file_that_is_only_named_like_a_journal_is_stored(here):
+    fill("a", {"dream": b"1", "dream-journal": b"2", "brick-wal": b"3"})
+    assert here.push().created == ["brick-wal", "dream", "dream-journal"]
+
+
+@pytest.mark.parametrize("size", [1000, MIB, 3 * MIB])
+def test_a_file_that_is_being_rewritten_is_stored_whole_or_reported(session, here, size):
+    fill("a", {"busy": bytes(size)})
+    with (
+        Path("a/busy").open("r+b") as file,
+        repeating(lambda: os.pwrite(file.fileno(), os.urandom(1) * size, 0)),
+    ):
+        for _ in range(4):
+            pushed = here.push()
+            assert set(pushed.created + pushed.updated + [each.path for each in pushed.skipped]) <= {"busy"}
+    here.push()
+    versions = [session.read(event.attachment_id, version=event.version) for event in session.events()]
+    assert {(len(each), len(set(each))) for each in versions} == {(size, 1)}
+    assert versions[-1] == Path("a/busy").read_bytes()
+
+
+@pytest.mark.parametrize("size", [10, 9 * MIB])
+def test_a_log_that_never_stops_growing_still_goes(session, here, size):
+    fill("a", {"log": noise(size)})
+    with Path("a/log").open("ab", buffering=0) as file, repeating(lambda: file.write(b".")):
+        assert here.push().created == ["log"]
+    assert len(sent := stored(session)["log"]) >= size
+    assert Path("a/log").read_bytes().startswith(sent)
+
+
+def test_a_large_file_that_is_rewritten_while_it_travels_is_read_again(session, here, relay):
+    fill("a", {"model": noise(17 * MIB)})
+
+    def rewrite(exchange):
+        fill("a", {"model": os.urandom(17 * MIB)})
+        pass_on(exchange)
+
+    relay.on(is_put, rewrite, times=1)
+    assert here.push().skipped == []
+    here.push()
+    assert (stored(session), session.info().pending_uploads) == ({"model": Path("a/model").read_bytes()}, 0)
