@@ -129,7 +129,7 @@ def test_members_are_spliced_deflated_stored_or_copied_as_suits_them(session, st
         "-rwxr-xr-x",
         "-rw-r--r--",
     ]
-    assert all(info.flag_bits & 0x800 and not info.extra for info in infos.values())
+    assert all(info.flag_bits & 0x800 and not info.extra.startswith(b"\1\0") for info in infos.values())
     assert calls["UploadPartCopy"] == 1
     (tmp_path / "a.zip").write_bytes(response.content)
     for reader in READERS:

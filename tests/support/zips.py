@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 import subprocess
 import zipfile
 
@@ -10,15 +11,43 @@ from tests.support.tenants import ok
 
 MANIFEST = "attachments/attachments_manifest.json"
 READERS = {"unzip": ["-tq"], "7z": ["t"], "bsdtar": ["-xOf"]}
+_EXTRACTING = {"unzip": ["-q"], "7z": ["x", "-bso0"], "bsdtar": ["-xf"]}
 
 
 def check_with(reader, path):
     """Each of them checks every member's CRC."""
-    command = [require_program(reader), *READERS[reader], path]
+    _run(reader, *READERS[reader], path)
+
+
+def extract(reader, session, data, folder, *, zone="UTC"):
+    """Returns the extracted workspace."""
+    (folder / "session.zip").write_bytes(data)
+    _run(reader, *_EXTRACTING[reader], "session.zip", cwd=folder, zone=zone)
+    return folder / f"session_{session.id}/code_workspace"
+
+
+def _run(program, *arguments, cwd=None, zone="UTC"):
     done = subprocess.run(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=os.environ | {"LC_ALL": "C.UTF-8"}
+        [require_program(program), *arguments],
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        cwd=cwd,
+        env=os.environ | {"LC_ALL": "C.UTF-8", "TZ": zone},
+        umask=0o022,
     )
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def in_first_release_layout(data):
+    """The zip of ordinary files as 0.1.0 wrote it: no header has an extra field."""
+    rewritten = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as new, zipfile.ZipFile(rewritten, "w") as old:
+        for info in new.infolist():
+            bare = zipfile.ZipInfo(info.filename, info.date_time)
+            assert stat.S_ISREG(info.external_attr >> 16)
+            bare.external_attr = info.external_attr
+            old.writestr(bare, new.read(info), info.compress_type)
+    return rewritten.getvalue()
 
 
 def entries(session, response):

@@ -1,18 +1,24 @@
 """The planner and the records, at sizes that no test could send through a bucket."""
 
 import io
+import os
 import re
+import stat
+import tempfile
 import unicodedata
 import zipfile
 import zlib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from holdall_service.protocol.limits import GIB, MIB
+from holdall_service.protocol.paths import unsafe_link_because
 from holdall_service.zips import plan
 from holdall_service.zips.plan import Member, Range
+from holdall_service.zips.portable_links import portable_targets
 from holdall_service.zips.portable_names import portable_paths
 from holdall_service.zips.records import ZipEntry
 from tests.support.zips import READERS, check_with
@@ -24,7 +30,9 @@ SIZES = st.one_of(st.integers(0, 100), st.integers(0, 40 * MIB), NEAR_THE_EDGES,
 
 
 def member(name, size, crc32=0, at=0):
-    return Member(ZipEntry(name.encode(), crc32, size, size, False, 0o644, at), [Range(name, 0, size)])
+    return Member(
+        ZipEntry(name.encode(), crc32, size, size, False, stat.S_IFREG | 0o644, at), [Range(name, 0, size)]
+    )
 
 
 def joined(pieces):
@@ -122,3 +130,42 @@ def test_portable_paths_are_legal_and_distinct_everywhere_whatever_their_order(d
     for name in (name for each in portable.values() for name in each.split("/")):
         assert len(name.encode()) <= 255
         assert not re.search(r"[:?]|[. ]$|^(con|nul|aux) *(\.|$)", name, re.IGNORECASE)
+
+
+CLASHING = ["a", "A", "a?", "a_"]
+PATHS = st.lists(st.sampled_from(CLASHING), min_size=1, max_size=2).map("/".join)
+TARGETS = st.builds(
+    str.__add__, st.sampled_from(["", "", "./", "../"]), st.one_of(PATHS, st.sampled_from([".", "A//a/"]))
+)
+
+
+def reached_on_disk(tree):
+    """Where the system takes each link. A path whose target is None is a file."""
+    with tempfile.TemporaryDirectory() as outer:
+        root = Path(outer).resolve()
+        for path, target in tree.items():
+            (root / path).parent.mkdir(exist_ok=True)
+            (root / path).symlink_to(target) if target else (root / path).touch()
+        return {
+            path: os.path.relpath((root / path).resolve(), root) for path in tree if (root / path).exists()
+        }
+
+
+@settings(max_examples=500)
+@given(st.dictionaries(PATHS, st.one_of(st.none(), TARGETS, TARGETS), min_size=4))
+def test_after_renaming_every_link_reaches_what_it_did_and_a_broken_one_nothing(drawn):
+    tree = {
+        path: target
+        for path, target in drawn.items()
+        if path.rpartition("/")[0] not in drawn and not (target and unsafe_link_because(path, target))
+    }
+    portable = portable_paths(tree)
+    targets = portable_targets({path: target for path, target in tree.items() if target}, portable)
+    assert reached_on_disk({portable[path]: targets.get(path) for path in tree}) == {
+        portable[path]: portable.get(end, ".") for path, end in reached_on_disk(tree).items()
+    }
+
+
+def test_a_long_chain_of_links_is_followed_to_its_end():
+    links = {f"{n}": f"{n + 1}" for n in range(5000)} | {"5000": "a?", "!first": "0/b?"}
+    assert portable_targets(links, portable_paths([*links, "a?/b?"]))["!first"] == "0/b_"

@@ -1,6 +1,7 @@
 """From a zip's members to the parts of a multipart upload."""
 
 import math
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -51,14 +52,27 @@ def lay_out(members: Iterable[Member]) -> list[Piece]:
     pieces: list[Piece] = []
     directory = []
     offset = 0
-    for entry, data in members:
-        header = records.local_header(entry)
+    for entry, data in _in_extraction_order(members):
+        header, record = records.member_records(entry, offset)
         pieces.append(header)
         pieces += data
-        directory.append(records.central_record(entry, offset))
+        directory.append(record)
         offset += len(header) + entry.packed_size
     end = records.end_records(entries=len(directory), offset=offset, size=sum(map(len, directory)))
     return [*pieces, b"".join([*directory, end])]
+
+
+def _in_extraction_order(members: Iterable[Member]) -> list[Member]:
+    """Folders, then files in the order given, then links.
+
+    unzip gives a folder its mode only if nothing has made that folder yet. Links go deepest first, so
+    that no member follows a link that could be its folder, whichever names a file system takes for equal.
+    """
+    by_type: dict[int, list[Member]] = {stat.S_IFDIR: [], stat.S_IFREG: [], stat.S_IFLNK: []}
+    for member in members:
+        by_type[stat.S_IFMT(member.entry.mode)].append(member)
+    folders, files, links = by_type.values()
+    return [*sorted(folders), *files, *sorted(links, key=lambda link: -link.entry.name.count(b"/"))]
 
 
 def into_parts(pieces: Sequence[Piece]) -> list[Part]:

@@ -3,13 +3,38 @@
 import unicodedata
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Container, Iterable, Iterator
+from itertools import chain, count
 
-from holdall_service.protocol.names import NOT_ON_WINDOWS, UPLOADS_FOLDER, name_on_disk
+from holdall_service.protocol.names import NOT_ON_WINDOWS, name_on_disk
 
 
-def portable_paths(paths: Iterable[str]) -> dict[str, str]:
-    """The result depends on the set of paths alone. A path changes only if some system needs it to."""
+def portable_paths(paths: Iterable[str], *, favoured: Collection[str] = ()) -> dict[str, str]:
+    """The result depends on the sets of paths alone. A path changes only if some system needs it to.
+
+    The favoured paths are in the result too. They and their folders never give way to the others.
+    """
+    children, favoured_children = _children(chain(paths, favoured)), _children(favoured)
+    portable: dict[str, str] = {}
+    # A folder sorts before all that lies in it.
+    for folder in sorted(children):
+        source, target = (f"{folder}/", f"{portable[folder]}/") if folder else ("", "")
+        for name, new in _distinct_names(children[folder], favoured_children.get(folder, ())).items():
+            portable[source + name] = target + new
+    return portable
+
+
+def allowed_name(name: str) -> str:
+    return name_on_disk(NOT_ON_WINDOWS.sub("_", name)) if NOT_ON_WINDOWS.search(name) else name
+
+
+def marked_names(name: str) -> Iterator[str]:
+    """Names to try in turn, for one whose own is taken."""
+    for checksum in count(zlib.crc32(name.encode())):
+        yield name_on_disk(allowed_name(name), mark=f"~{checksum % 0x1000000:06x}")
+
+
+def _children(paths: Iterable[str]) -> dict[str, set[str]]:
     children: dict[str, set[str]] = defaultdict(set)
     for path in paths:
         while path:
@@ -18,36 +43,23 @@ def portable_paths(paths: Iterable[str]) -> dict[str, str]:
             children[path].add(name)
             if was_known:
                 break
-    portable: dict[str, str] = {}
-    # A folder sorts before all that lies in it.
-    for folder in sorted(children):
-        source, target = (f"{folder}/", f"{portable[folder]}/") if folder else ("", "")
-        for name, new in _distinct_names(children[folder]).items():
-            portable[source + name] = target + new
-    return portable
+    return children
 
 
-def _distinct_names(names: set[str]) -> dict[str, str]:
-    allowed = {name: _allowed(name) for name in names}
+def _distinct_names(names: set[str], favoured: Container[str]) -> dict[str, str]:
+    allowed = {name: allowed_name(name) for name in names}
     chosen, taken, clashing = {}, set(), []
-    # A name that needs no change has first claim to itself.
-    for name in sorted(names, key=lambda each: (each != UPLOADS_FOLDER, allowed[each] != each, each)):
+    # Among the rest, a name that needs no change has first claim to itself.
+    for name in sorted(names, key=lambda each: (each not in favoured, allowed[each] != each, each)):
         if (folded := _folded(allowed[name])) in taken:
             clashing.append(name)
         else:
             chosen[name] = allowed[name]
             taken.add(folded)
     for name in clashing:
-        checksum = zlib.crc32(name.encode())
-        while _folded(new := name_on_disk(allowed[name], mark=f"~{checksum % 0x1000000:06x}")) in taken:
-            checksum += 1
-        chosen[name] = new
-        taken.add(_folded(new))
+        chosen[name] = next(new for new in marked_names(name) if _folded(new) not in taken)
+        taken.add(_folded(chosen[name]))
     return chosen
-
-
-def _allowed(name: str) -> str:
-    return name_on_disk(NOT_ON_WINDOWS.sub("_", name)) if NOT_ON_WINDOWS.search(name) else name
 
 
 def _folded(name: str) -> str:

@@ -68,15 +68,19 @@ class Build:
         session, archive = self._session, self._archive
         if archive.closing and session.head.cleaned_archive:
             return salvage.surviving_members(session, session.head.cleaned_archive, archive.sequence)
-        files = contents.listed_at(session, archive.sequence, archive.wanted)
+        chosen = contents.chosen_at(session, archive.sequence, archive.wanted)
+        files = [each for each in chosen if not each.entry.form]
         texts = {
             contents.stored_range(session.head.sid, each.entry)
             for each in files
             if each.entry.content.compressible
         }
         self._total = sum(each.entry.content.stored_size for each in files) + sum(each.size for each in texts)
-        members = contents.members(session, files, self._deflate(sorted(texts)))
-        return [*members, contents.manifest(session, contents.manifest_records(session, files))]
+        return [
+            *contents.members(session, files, self._deflate(sorted(texts))),
+            *contents.links_and_folders(session, chosen),
+            contents.manifest(session, contents.manifest_records(session, files)),
+        ]
 
     def _deflate(self, sources: Sequence[Range]) -> dict[Range, list[Piece]]:
         """Comes first because a part's size must be known, and a deflated size cannot be foreseen."""

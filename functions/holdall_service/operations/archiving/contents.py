@@ -1,6 +1,7 @@
 """What goes into an archive, and under which names."""
 
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from isal import isal_zlib
@@ -12,34 +13,59 @@ from holdall_service.operations.session import Session
 from holdall_service.protocol.archives import NewArchive
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.names import MANIFEST, WORKSPACE_FOLDER
+from holdall_service.protocol.paths import folders_of
 from holdall_service.stored.entries import FileEntry
 from holdall_service.zips.plan import Member, Piece, Range, size_of
+from holdall_service.zips.portable_links import portable_targets
 from holdall_service.zips.portable_names import portable_paths
 from holdall_service.zips.records import ZipEntry
 
 _RECORDS_PER_PIECE = 1000
+_FILE_TYPES = {None: stat.S_IFREG, "link": stat.S_IFLNK, "folder": stat.S_IFDIR}
 
 
-class Listed(NamedTuple):
+class Placed(NamedTuple):
+    """A file, link or folder, and where it lies in the archive's workspace."""
+
     entry: FileEntry
     path: str
-    """Its portable path within the workspace."""
+    portable_path: str
+    portable_target: str
+    """Empty unless it is a link."""
 
 
 def root_of(session_id: str) -> str:
     return f"session_{session_id}/{WORKSPACE_FOLDER}/"
 
 
-def listed_at(session: Session, sequence: int, wanted: NewArchive) -> list[Listed]:
+def place(entries: Sequence[tuple[FileEntry, str]]) -> list[Placed]:
+    """Takes all that the session holds, each with its path, since one name can displace another."""
+    uploads = [path for entry, path in entries if not entry.path]
+    portable = portable_paths((path for entry, path in entries if entry.path), favoured=[MANIFEST, *uploads])
+    targets = portable_targets({path: entry.target for entry, path in entries if entry.target}, portable)
+    return [Placed(entry, path, portable[path], targets.get(path, "")) for entry, path in entries]
+
+
+def chosen_at(session: Session, sequence: int, wanted: NewArchive) -> list[Placed]:
     """Names are chosen before filtering, so that filters do not change them."""
-    files = [(entry, entry.relative_path) for entry in session.log.files_at(sequence).values()]
-    portable = portable_paths([MANIFEST, *(path for _, path in files)])
+    placed = place([(entry, entry.relative_path) for entry in session.log.files_at(sequence).values()])
+    if wanted == NewArchive():
+        return placed
     passing = FileFilter(include_mime=wanted.include_mime, include_ext=wanted.include_ext)
-    return [
-        Listed(entry, portable[path])
-        for entry, path in files
-        if path.startswith(wanted.prefix) and passing.accepts(name=path, mime_type=entry.mime_type, size=0)
-    ]
+
+    def passes(entry: FileEntry, path: str) -> bool:
+        if entry.form:
+            spelled = f"{path}/" if entry.form == "folder" else path
+            return spelled.startswith(wanted.prefix) and not (wanted.include_mime or wanted.include_ext)
+        return path.startswith(wanted.prefix) and passing.accepts(
+            name=path, mime_type=entry.mime_type, size=0
+        )
+
+    paths = {each.path for each in placed if passes(each.entry, each.path)}
+    # Their folders come too, or a private one would be open to all.
+    for parent in {path.rpartition("/")[0] for path in paths}:
+        paths.update(folders_of(f"{parent}/"))
+    return [each for each in placed if each.path in paths]
 
 
 def stored_range(sid: str, entry: FileEntry) -> Range:
@@ -48,38 +74,49 @@ def stored_range(sid: str, entry: FileEntry) -> Range:
 
 
 def members(
-    session: Session, files: Iterable[Listed], deflated: dict[Range, list[Piece]]
+    session: Session, files: Iterable[Placed], deflated: dict[Range, list[Piece]]
 ) -> Iterator[Member]:
     """In the order in which they are stored, so that neighbours in a bundle are read together."""
     root = root_of(session.head.session_id)
-    placed = [(stored_range(session.head.sid, each.entry), each.path, each.entry) for each in files]
-    for source, path, entry in sorted(placed):
-        blob, data = entry.content, deflated.get(source)
-        zip_entry = ZipEntry(
-            name=(root + path).encode(),
-            crc32=blob.crc32,
-            size=blob.size,
-            packed_size=sum(map(size_of, data)) if data else source.size,
-            deflated=bool(data) or blob.deflated_size is not None,
-            mode=0o755 if entry.executable else 0o644,
-            modified_at=entry.at,
-        )
-        yield Member(zip_entry, data or [source])
+    stored = [(stored_range(session.head.sid, each.entry), each.portable_path, each) for each in files]
+    for source, _, file in sorted(stored):
+        blob, data = file.entry.content, deflated.get(source)
+        is_deflated = bool(data) or blob.deflated_size is not None
+        yield member(root, file, data or [source], crc32=blob.crc32, size=blob.size, deflated=is_deflated)
 
 
-def manifest_records(session: Session, files: list[Listed]) -> Iterator[dict[str, Any]]:
-    """The listing's records, in runs. One whose name had to change says where it is."""
+def links_and_folders(session: Session, placed: Iterable[Placed]) -> Iterator[Member]:
+    root = root_of(session.head.session_id)
+    for each in placed:
+        if each.entry.form:
+            data = each.portable_target.encode()
+            yield member(root, each, [data], crc32=isal_zlib.crc32(data), size=len(data), deflated=False)
 
-    def record(entry: FileEntry, path: str) -> object:
-        plain = records.record(entry, session.head.session_id)
-        return (
-            plain
-            if path == entry.relative_path
-            else plain.model_dump() | {"archive_path": f"{WORKSPACE_FOLDER}/{path}"}
-        )
+
+def member(root: str, placed: Placed, data: list[Piece], *, crc32: int, size: int, deflated: bool) -> Member:
+    entry = placed.entry
+    name = f"{root}{placed.portable_path}{'/' if entry.form == 'folder' else ''}".encode()
+    mode = _FILE_TYPES[entry.form] | entry.permissions
+    packed_size = sum(map(size_of, data)) if deflated else size
+    return Member(ZipEntry(name, crc32, size, packed_size, deflated, mode, entry.modified_ns), data)
+
+
+def manifest_records(session: Session, files: list[Placed]) -> Iterator[dict[str, Any]]:
+    """The listing's records, in runs."""
+
+    def record(file: Placed) -> object:
+        plain = records.record(file.entry, session.head.session_id)
+        return plain.model_dump() | moved if (moved := archive_path_field(file)) else plain
 
     for run in batches(files, _RECORDS_PER_PIECE):
-        yield {entry.attachment_id: record(entry, path) for entry, path in run}
+        yield {file.entry.attachment_id: record(file) for file in run}
+
+
+def archive_path_field(file: Placed) -> dict[str, str]:
+    """The record of a file whose name had to change says where it is."""
+    if file.portable_path == file.path:
+        return {}
+    return {"archive_path": f"{WORKSPACE_FOLDER}/{file.portable_path}"}
 
 
 def manifest(session: Session, runs: Iterable[dict[str, Any]]) -> Member:
@@ -98,6 +135,5 @@ def manifest(session: Session, runs: Iterable[dict[str, Any]]) -> Member:
         packed += deflater.compress(text)
     packed += deflater.flush()
     name = (root_of(session.head.session_id) + MANIFEST).encode()
-    return Member(
-        ZipEntry(name, crc32, size, len(packed), True, 0o644, session.service.now()), [bytes(packed)]
-    )
+    mode, now_ns = stat.S_IFREG | 0o644, int(session.service.now() * 1e9)
+    return Member(ZipEntry(name, crc32, size, len(packed), True, mode, now_ns), [bytes(packed)])

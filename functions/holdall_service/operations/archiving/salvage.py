@@ -1,8 +1,8 @@
 """Rebuilding a closing archive from itself. After `clean_on_close` it is the only copy of the uploads."""
 
-import calendar
 import io
 import zipfile
+from itertools import pairwise
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,40 +11,61 @@ from holdall_service.aws.bucket import Bucket
 from holdall_service.operations.archiving import contents
 from holdall_service.operations.session import Session
 from holdall_service.protocol.limits import MIB
-from holdall_service.protocol.names import MANIFEST
+from holdall_service.protocol.names import MANIFEST, WORKSPACE_FOLDER
 from holdall_service.stored.entries import FileEntry
 from holdall_service.zips.plan import Member, Range
-from holdall_service.zips.records import ZipEntry, local_header
 
 
 def surviving_members(session: Session, key: str, sequence: int) -> list[Member]:
-    """Every member but those that have been purged, still compressed."""
-    is_kept = {
-        entry.attachment_id: entry.listed or entry.cleaned
-        for entry in session.log.entries(0, sequence)
-        if isinstance(entry, FileEntry)
-    }
-    head = session.head
+    """All that has not been purged.
+
+    The old archive gives the files' records and their bytes, still compressed. The log gives the rest.
+    """
+    root, kept = contents.root_of(session.head.session_id), _unpurged(session, sequence)
     with zipfile.ZipFile(io.BufferedReader(_StoredFile(session.service.bucket, key), MIB)) as archive:
-        listed = from_json(archive.read(contents.root_of(head.session_id) + MANIFEST))
-        kept = {attachment_id: record for attachment_id, record in listed.items() if is_kept[attachment_id]}
-        paths = (record.get("archive_path", record["ref"]["local_path"]) for record in kept.values())
-        found = [archive.getinfo(f"session_{head.session_id}/{path}") for path in paths]
-    found.sort(key=lambda info: info.header_offset)
-    return [*(_member(info, key) for info in found), contents.manifest(session, [kept])]
-
-
-def _member(info: zipfile.ZipInfo, key: str) -> Member:
-    entry = ZipEntry(
-        name=info.filename.encode(),
-        crc32=info.CRC,
-        size=info.file_size,
-        packed_size=info.compress_size,
-        deflated=info.compress_type == zipfile.ZIP_DEFLATED,
-        mode=info.external_attr >> 16 & 0o777,
-        modified_at=calendar.timegm(info.date_time),
+        records = from_json(archive.read(root + MANIFEST))
+    records = {attachment_id: record for attachment_id, record in records.items() if attachment_id in kept}
+    placed = contents.place(
+        [(kept[each], _within_workspace(record["ref"]["local_path"])) for each, record in records.items()]
+        + [(entry, entry.relative_path) for entry in kept.values() if entry.form]
     )
-    return Member(entry, [Range(key, info.header_offset + len(local_header(entry)), entry.packed_size)])
+    # Headers differ between releases, but a member's bytes always end where the next header begins.
+    # Every file has a next header, since the manifest follows the files.
+    ends = dict(pairwise(sorted(info.header_offset for info in archive.infolist())))
+    files = {}
+    for file in (each for each in placed if not each.entry.form):
+        record = records[file.entry.attachment_id]
+        info = archive.getinfo(
+            root + _within_workspace(record.pop("archive_path", record["ref"]["local_path"]))
+        )
+        record.update(contents.archive_path_field(file))
+        data = Range(key, ends[info.header_offset] - info.compress_size, info.compress_size)
+        deflated = info.compress_type == zipfile.ZIP_DEFLATED
+        files[data] = contents.member(
+            root, file, [data], crc32=info.CRC, size=info.file_size, deflated=deflated
+        )
+    return [
+        *(files[data] for data in sorted(files)),
+        *contents.links_and_folders(session, placed),
+        contents.manifest(session, [records]),
+    ]
+
+
+def _unpurged(session: Session, sequence: int) -> dict[str, FileEntry]:
+    """By id. Cleaning may have scrubbed an upload's entry, even after this sequence, but its time stays."""
+    kept: dict[str, FileEntry] = {}
+    for entry in session.log.entries(0, sequence):
+        if not isinstance(entry, FileEntry) or entry.cleaned:
+            continue
+        if entry.change == "deleted":
+            kept.pop(entry.attachment_id, None)
+        else:
+            kept[entry.attachment_id] = entry
+    return kept
+
+
+def _within_workspace(local_path: str) -> str:
+    return local_path.removeprefix(f"{WORKSPACE_FOLDER}/")
 
 
 class _StoredFile(io.RawIOBase):
