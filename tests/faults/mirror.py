@@ -118,6 +118,14 @@ class Mirror:
             assert (result["change_type"], result["version"]) == (change_type, file.version)
         return [result["attachment_id"] for result in results]
 
+    def push_and_lose(self, path, data):
+        """A write that has not seen the path's file. That stays, and these bytes are kept and reported."""
+        body = {"changes": [written(path, data, if_version=0)], "conflict_mark": "m"}
+        [result] = self.ask("POST", "/workspace/changes", json=body)["changes"]
+        assert result["conflict"]
+        self.files[result["attachment_id"]] = File(result["kept_as"], is_upload=False)
+        self._next_version(result["attachment_id"], data)
+
     def message(self, text, file_ids=()):
         sent = self.ask("POST", "/messages", json={"text": text, "attachments": file_ids}, status=201)
         self.messaged(sent["message_id"], text, file_ids)

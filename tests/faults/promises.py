@@ -1,4 +1,7 @@
-"""The seven promises of docs/architecture.md, checked once a session's background work is over."""
+"""The service's promises of docs/architecture.md, checked once a session's background work is over.
+
+Promises 8 and 9 need folders too: `test_three_folders.py` checks those.
+"""
 
 import io
 import re

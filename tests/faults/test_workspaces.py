@@ -18,6 +18,14 @@ def test_a_change_with_a_bundle(world):
 
 
 @under_every_fault
+def test_a_change_that_conflicts(world):
+    session = world.session()
+    session.push({"report.md": b"first"})
+    yield
+    session.push_and_lose("report.md", b"second")
+
+
+@under_every_fault
 def test_a_change_with_a_staged_upload(world):
     session = world.session()
     yield
