@@ -79,11 +79,12 @@ def test_a_push_leaves_the_callers_own_database_undisturbed(here, there):
 @pytest.mark.parametrize("call", ["push", "pull", "step", "register", "session.register", "session.upload"])
 def test_no_call_drops_a_lock_of_this_process(session, here, call, size):
     session.register(b"theirs", path="locked")
+    step = here.step("n").__enter__()
     fill("a", {"locked": noise(size)})
     calls = {
         "push": here.push,
         "pull": here.pull,
-        "step": lambda: here.step("n").__enter__().publish(),
+        "step": step.publish,
         "register": lambda: here.register("locked"),
         "session.register": lambda: session.register("a/locked"),
         "session.upload": lambda: session.upload("a/locked"),

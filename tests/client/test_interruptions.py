@@ -85,7 +85,7 @@ def test_a_large_file_and_its_checksum_are_one_commit(session, here, relay):
     assert sum(map(ends_with("/changes"), relay.requests)) == 1
 
 
-@pytest.mark.parametrize("how", ["raises", "hook", "killed"])
+@pytest.mark.parametrize("how", ["raises", "hook", "killed", "killed after publishing"])
 def test_what_a_failed_step_left_goes_out_with_the_next_and_the_rest_is_reported(session, here, how, caplog):
     fill("a", {"from before": b"1"})
     if how == "raises":
@@ -95,6 +95,8 @@ def test_what_a_failed_step_left_goes_out_with_the_next_and_the_rest_is_reported
         assert [each.path for each in step.unpublished] == ["from before", "model.bin"]
     else:
         here.before_node("train", "python")
+        if how == "killed after publishing":
+            here.step("train").__enter__().publish()
         fill("a", {"model.bin": b"1"})
         if how == "hook":
             here.after_node("train", success=False)

@@ -41,10 +41,10 @@ class AsyncStep:
 
     async def __aexit__(self, _kind: object, failure: BaseException | None, _traceback: object) -> None:
         if failure is None:
-            await self.publish()
+            await self._publish(is_last=True)
         elif self._publish_on_failure:
             try:
-                await self.publish()
+                await self._publish(is_last=True)
             except HoldallError as error:
                 failure.add_note(f"The step's files could not be published: {error}")
         elif note := await self.fail():
@@ -52,9 +52,14 @@ class AsyncStep:
 
     async def publish(self) -> Pushed:
         """Publishes what the step has changed so far."""
+        return await self._publish(is_last=False)
+
+    async def _publish(self, *, is_last: bool) -> Pushed:
         async with self._syncer.scanned(will_read=True) as scanned:
             held_back = self._resume(scanned)
-            self.pushed = await self._syncer.push(scanned, self._node_id, held_back=held_back)
+            self.pushed = await self._syncer.push(
+                scanned, self._node_id, held_back=held_back, ends_steps=is_last
+            )
             self._tables = scanned.local.state.tables()
         self.unpublished = self.pushed.skipped
         return self.pushed

@@ -86,6 +86,7 @@ class Syncer:
         held_back: Collection[str] = (),
         progress: OnProgress | None = None,
         raise_limits: bool = True,
+        ends_steps: bool = True,
     ) -> Pushed:
         local, state = scanned.local, scanned.local.state
         sender = self._sender(local, node_id, progress)
@@ -95,7 +96,7 @@ class Syncer:
             raise sender.refusal
         if sender.refusal:
             pushed.skipped.insert(0, Skipped(".", sender.refusal.detail))
-        step_is_over = push.is_whole and STEP_NOTE in state.notes
+        step_is_over = ends_steps and push.is_whole and STEP_NOTE in state.notes
         state.update(
             conflicts=dict.fromkeys(state.conflicts), notes={STEP_NOTE: None} if step_is_over else {}
         )

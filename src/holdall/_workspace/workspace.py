@@ -104,7 +104,8 @@ class AsyncWorkspace:
         if (step := self._steps.pop(node_id, None)) is None:
             return None
         if success:
-            return await step.publish()
+            await step.__aexit__(None, None, None)
+            return step.pushed
         if note := await step.fail():
             logger.warning("%s: %s", node_id, note)
         return None

@@ -116,7 +116,8 @@ def run(
         status = run_child(command, folder)
         if status == 0 or publish_on_failure:
             try:
-                _print_problems(step.publish())
+                step.__exit__(None, None, None)
+                _print_problems(step.pushed or holdall.Pushed())
             except holdall.HoldallError as error:
                 complain(error.detail)
                 status = status or 1
