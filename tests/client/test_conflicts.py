@@ -48,6 +48,22 @@ def test_further_edits_go_to_the_same_copy_until_a_forced_push_wins(session, the
     assert stored(session)["report.md"] == b"third"
 
 
+def test_merging_and_removing_the_copy_holds_up_no_push(session, there, diverged):
+    [(_, kept_as)] = there.push().conflicts
+    fill("b", {"report.md": b"merged", "other": b"1"})
+    there.pull()
+    Path("b", kept_as).unlink()
+    [(_, kept_as)] = there.push().conflicts
+    assert stored(session) == {"report.md": b"first", kept_as: b"merged", "other": b"1"}
+
+
+def test_a_step_reports_the_conflicts_of_an_early_publish(there, diverged):
+    with there.step("n") as step:
+        fill("b", {"report.md": b"third"})
+        step.publish()
+    assert [each.path for each in step.pushed.conflicts] == ["report.md"]
+
+
 def test_a_forced_push_and_a_folder_that_never_synced_write_a_new_version(session, there, diverged):
     assert (there.push(force=True).conflicts, stored(session)) == ([], {"report.md": b"second"})
     fill("c", {"report.md": b"fresh"})

@@ -76,7 +76,10 @@ def test_a_folder_that_is_emptied_stays_and_one_that_is_removed_goes(here, there
     there.pull()
     Path("a/emptied/x").unlink()
     shutil.rmtree("a/removed")
-    assert (here.push().created, there.pull().removed) == (["emptied"], ["emptied/x", "removed/sub/x"])
+    assert (here.push().links_and_folders, there.pull().removed) == (
+        ["emptied"],
+        ["emptied/x", "removed/sub/x"],
+    )
     assert list(everything("b")) == ["emptied"]
 
 
@@ -112,6 +115,30 @@ def test_a_folder_that_becomes_a_link_during_a_pull_is_not_written_through(sessi
     relay.on(is_download, swap)
     assert [each.path for each in there.pull().skipped] == ["sub/second"]
     assert list(everything("outside")) == ["first"]
+
+
+def test_lists_of_files_have_ordinary_files_alone(here, there):
+    fill("a", {"file": b"1", "becomes a link": b"2"})
+    here.push()
+    Path("a/becomes a link").unlink()
+    Path("a/becomes a link").symlink_to("file")
+    Path("a/logs").mkdir()
+    pushed, pulled = here.push(), there.pull()
+    assert (pushed.created, pushed.updated, pushed.deleted, pulled.written) == (
+        [],
+        [],
+        ["becomes a link"],
+        ["file"],
+    )
+    assert pushed.links_and_folders == pulled.links_and_folders == ["becomes a link", "logs"]
+
+
+def test_a_pull_does_not_swallow_a_new_mode(session, here):
+    session.register(b"1", path="notes")
+    here.pull()
+    Path("a/notes").chmod(0o600)
+    here.pull()
+    assert here.push().updated == ["notes"]
 
 
 def test_a_new_time_alone_makes_no_version(here):

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.client.folders import everything, fill, stored
-from tests.client.relay import is_put, pass_on
+from tests.client.relay import is_download, is_put, pass_on
 from tests.support.samples import noise
 from tests.support.tenants import MIB
 
@@ -23,6 +23,11 @@ def in_another_process(code):
     return subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.strip()
+
+
+def crash(folder, sql):
+    connect = f"import os, sqlite3; database = sqlite3.connect('{folder}/app.db')"
+    in_another_process(f"{connect}; database.executescript({sql!r}); os._exit(0)")
 
 
 def query(path, sql):
@@ -139,13 +144,12 @@ def test_a_transaction_that_is_still_open_is_left_out_and_undisturbed(here, ther
 
 
 def test_a_crashed_programs_log_is_stored_and_never_left_beside_a_newer_database(here, there):
-    crash = "import os, sqlite3; d = sqlite3.connect('{}/app.db'); d.executescript({!r}); os._exit(0)"
     with database("wal"):
         pass
-    in_another_process(crash.format("a", "INSERT INTO t VALUES (1, '')"))
+    crash("a", "INSERT INTO t VALUES (1, '')")
     here.push()
     there.pull()
-    in_another_process(crash.format("b", "INSERT INTO t VALUES (10, '')"))
+    crash("b", "INSERT INTO t VALUES (10, '')")
     there.push()
     assert here.pull().written == ["app.db"]
     assert query("a/app.db", "SELECT sum(n) FROM t") == (11,)
@@ -163,6 +167,59 @@ def test_a_pull_does_not_replace_a_database_under_its_program(here, there, mode)
         opened.execute("UPDATE t SET n = 9")
         assert [each.path for each in here.push().conflicts] == ["app.db"]
     assert (here.pull().skipped, query("a/app.db", "SELECT n FROM t")) == ([], (5,))
+
+
+def test_commits_are_pushed_though_a_rule_skips_the_log(session, there):
+    here = session.workspace("a", exclude="*.db-wal")
+    with database("wal") as opened:
+        here.push()
+        opened.execute("INSERT INTO t VALUES (1, '')")
+        assert here.push().updated == ["app.db"]
+
+
+def test_a_log_that_was_stored_as_a_file_stays_until_its_database_is_replaced(session, there):
+    with database("wal", rows=100):
+        in_another_process("import shutil; shutil.copytree('a', 'as stored')")
+    for path in Path("as stored").iterdir():
+        session.register(path)
+    there.pull()
+    assert there.push().deleted == []
+    crash("b", "INSERT INTO t VALUES (1, '')")
+    pushed = there.push()
+    assert (pushed.updated, pushed.deleted) == (["app.db"], ["app.db-shm", "app.db-wal"])
+    session.workspace("c").pull()
+    assert query("c/app.db", "SELECT count(*) FROM t") == (101,)
+
+
+@pytest.mark.parametrize("when", ["during the download", "before it, and the database was removed"])
+def test_a_pull_never_puts_a_database_beside_anothers_log(session, here, there, relay, when):
+    with database("wal"):
+        pass
+    here.push()
+    there.pull()
+    crash("a", "UPDATE t SET n = 1")
+    here.push()
+
+    def commit_first(exchange):
+        crash("b", "UPDATE t SET n = 2")
+        pass_on(exchange)
+
+    if when == "during the download":
+        relay.on(is_download, commit_first)
+    else:
+        crash("b", "UPDATE t SET n = 2")
+        Path("b/app.db").unlink()
+    assert [each.path for each in there.pull().skipped] == ["app.db"]
+    assert [each.path for each in there.push().conflicts] == ["app.db"]
+    there.pull(force=True)
+    assert query("b/app.db", "SELECT n FROM t") == (1,)
+
+
+def test_a_transaction_with_no_journal_on_disk_is_reported_and_not_stored(here):
+    with database("memory", rows=2000, pragma="PRAGMA cache_size = 5") as opened:
+        opened.executescript("BEGIN; UPDATE t SET n = 1")
+        pushed = here.push()
+    assert (pushed.created, [each.path for each in pushed.skipped]) == ([], ["app.db"])
 
 
 def test_a_file_that_is_only_named_like_a_journal_is_stored(here):

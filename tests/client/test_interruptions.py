@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from holdall import Retries
+from holdall import Forbidden, Retries
 from tests.client.folders import everything, fill, stored
 from tests.client.relay import ends_with, is_download, is_put, pass_on
 from tests.support.samples import noise
@@ -71,6 +71,25 @@ def test_a_killed_push_gives_its_room_back_when_it_is_run_again(
     assert here.push().created == ["changed", "kept"]
     assert len(relay.parts_sent()) <= most_parts
     assert (session.info().pending_bytes, stored(session)["kept"]) == (0, noise(17 * MIB))
+
+
+def test_a_push_that_was_forbidden_holds_up_no_pull(session, connect, tenant):
+    session.register(b"1", path="theirs")
+    fill("a", {"mine": b"2"})
+    reader = connect(tenant.token("read")).session(session.id).workspace("a")
+    with pytest.raises(Forbidden):
+        reader.push()
+    assert reader.pull().written == ["theirs"]
+
+
+def test_steps_do_not_grow_the_folders_state_without_end(here):
+    fill("a", {f"{n}": b"" for n in range(1000)})
+    sizes = []
+    for _ in range(6):
+        with here.step("n"):
+            pass
+        sizes += [each.stat().st_size for each in Path("a/.holdall").glob("workspace-*")]
+    assert max(sizes) < 200_000
 
 
 def test_a_large_file_and_its_checksum_are_one_commit(session, here, relay):

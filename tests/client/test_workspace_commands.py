@@ -22,7 +22,12 @@ def test_push_and_pull_say_what_they_did_and_what_they_skipped(session, environm
     assert main(["push", session.id, "a", "--node", "n"]) == 0
     assert capsys.readouterr() == ("created  src/a.py\n", "holdall: skipped .env: may hold secrets\n")
     assert main(["pull", session.id, "b", "--json"]) == 0
-    assert json.loads(capsys.readouterr().out) == {"written": ["src/a.py"], "removed": [], "skipped": []}
+    assert json.loads(capsys.readouterr().out) == {
+        "written": ["src/a.py"],
+        "removed": [],
+        "skipped": [],
+        "links_and_folders": [],
+    }
     assert main(["ls", session.id]) == 0
     assert "src/a.py" in capsys.readouterr().out
     assert main(["push", session.id, "missing"]) == 1

@@ -95,7 +95,8 @@ def test_every_skip_has_a_reason_and_no_link_is_followed(here):
         Path("a", name).symlink_to(target)
     os.mkfifo("a/pipe")
     pushed = here.push()
-    assert pushed.created == [".env.example", ".holdallignore", "dangling", "loop", "src/attachments/kept"]
+    assert pushed.created == [".env.example", ".holdallignore", "src/attachments/kept"]
+    assert pushed.links_and_folders == ["dangling", "loop"]
     assert {each.path for each in pushed.skipped if each.reason} == {
         *[skipped[0], "__pycache__", "src/.git", "node_modules", "env", ".env", ".env.prod", "x.log"],
         *["line\nbreak", "latin\udce9", "file", "folder", "pipe"],

@@ -5,7 +5,6 @@ import secrets
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from holdall_service.aws.concurrency import in_parallel
@@ -183,12 +182,7 @@ def _recorded(session: Session, ids: dict[str, str], receipt: Receipt) -> list[C
 def _results(ids: dict[str, str], entries: list[Entry], outcomes: dict[int, Outcome]) -> list[ChangeResult]:
     """The versions are those of that commit, whatever came later: a writer builds on them."""
     by_sequence = {entry.sequence: entry for entry in entries if isinstance(entry, FileEntry)}
-    written: dict[str, FileEntry] = {}
-    for entry in by_sequence.values():
-        # A path that changes its type has two events.
-        written[entry.attachment_id] = (
-            replace(entry, change="updated") if entry.attachment_id in written else entry
-        )
+    written = {entry.attachment_id: entry for entry in by_sequence.values()}
 
     def result(place: int, path: str, attachment_id: str) -> ChangeResult:
         outcome = outcomes.get(place, _NONE)

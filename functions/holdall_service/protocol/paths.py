@@ -1,7 +1,7 @@
 """Rules for a path within a workspace."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from holdall_service.protocol.names import MANIFEST, NAME_LENGTH, UPLOADS_FOLDER, name_on_disk, printable
 
@@ -79,3 +79,8 @@ def all_folders_of(paths: Iterable[str]) -> set[str]:
     return {
         each for parent in {path.rpartition("/")[0] for path in paths} for each in folders_of(f"{parent}/")
     }
+
+
+def is_within(path: str, others: Set[str]) -> bool:
+    """Whether the path is one of the others, or lies in one."""
+    return bool(others) and not others.isdisjoint([path, *folders_of(path)])

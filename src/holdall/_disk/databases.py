@@ -7,41 +7,54 @@ copy is it made under a read lock, as any reader's query would be.
 
 import errno
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from holdall._disk.passes import kept_changing, pieces, stamp_between_writes
+from holdall._disk.passes import pieces, stamp_between_writes
 from holdall._disk.root import Root
 from holdall._disk.stamps import Stamp
 
 WAL, JOURNAL = "-wal", "-journal"
 SIDE_FILES = (WAL, JOURNAL, "-shm")
 
-_MAGIC = b"SQLite format 3\0"
+MAGIC = b"SQLite format 3\0"
 # A journal starts with zeros until it is synced.
 _JOURNAL_STARTS = (bytes.fromhex("d9d505f920a163d7"), bytes(8))
+_WAL_STARTS = (bytes.fromhex("377f0682"), bytes.fromhex("377f0683"))
+# A writer locks this byte before it changes the file, and until it has committed.
+_PENDING_BYTE = 2**30
 # It has salts, which change whenever the log starts over.
 _WAL_HEADER_BYTES = 32
-_ROUNDS = 4
+_ROUNDS = 3
 _LOCK_SECONDS = 1
+_UNLOCKED_SECONDS = 0.5
 
 
 def is_database(root: Root, path: str, descriptor: int) -> bool:
-    start = b"".join(pieces(descriptor, 0, len(_MAGIC)))
+    start = b"".join(pieces(descriptor, 0, len(MAGIC)))
     # A new database is empty until its first commit.
-    return start == _MAGIC if start else _start(root, path + JOURNAL, 8) in _JOURNAL_STARTS
+    return start == MAGIC if start else _start(root, path + JOURNAL, 8) in _JOURNAL_STARTS
 
 
 def has_a_journal(root: Root, path: str) -> bool:
     return any((stamp := root.stamp(path + each)) and stamp.size for each in (WAL, JOURNAL))
 
 
+def has_a_stray_journal(root: Root, path: str) -> bool:
+    """For a path with no file. SQLite would apply that journal to any database that came there."""
+    return _start(root, path + WAL, 4) in _WAL_STARTS or _start(root, path + JOURNAL, 8) == _JOURNAL_STARTS[0]
+
+
 def copy_committed(root: Root, path: str, descriptor: int, copy: str) -> None:
     """Leaves one file at `copy`, with all that had been committed when this call began."""
     for _ in range(_ROUNDS):
-        if _copied(root, path, descriptor, copy, is_locked=False):
-            return recover(copy)
+        deadline = time.monotonic() + _UNLOCKED_SECONDS
+        while time.monotonic() < deadline:
+            if _copied(root, path, descriptor, copy, is_locked=False):
+                return recover(copy)
+            time.sleep(0.005)
         with _read_lock(f"{root.path}/{path}") as is_locked:
             # A lock that is taken while the log is idle lets it start over once.
             is_copied = is_locked and any(
@@ -49,7 +62,7 @@ def copy_committed(root: Root, path: str, descriptor: int, copy: str) -> None:
             )
         if is_copied:
             return recover(copy)
-    raise kept_changing()
+    raise OSError(errno.EBUSY, "a program kept it locked or changing")
 
 
 def recover(path: str, *, durably: bool = False) -> None:
@@ -92,11 +105,22 @@ def _copied(root: Root, path: str, descriptor: int, copy: str, *, is_locked: boo
         return False
     if is_locked:
         return True
-    if not journal and _start(root, path, 19).endswith(b"\1") and _is_as_copied(descriptor, before, copy):
-        # A journal that is kept in memory does not show. Waiting for the lock lets its commit end.
-        with _read_lock(f"{root.path}/{path}"):
-            return Stamp.of(os.fstat(descriptor)) == before
+    # A journal that is kept in memory does not show, but its writer's lock does.
+    if not journal and _is_being_written(descriptor):
+        return False
     return _is_as_copied(descriptor, before, copy) and (not journal or root.stamp(path + JOURNAL) == journal)
+
+
+def _is_being_written(descriptor: int) -> bool:
+    """Only asks, and takes no lock. Byte 18 is 2 in WAL mode, where the file has committed pages alone."""
+    if sys.platform == "win32" or b"".join(pieces(descriptor, 18, 19)) == b"\2":
+        return False
+    try:
+        os.lseek(descriptor, _PENDING_BYTE, os.SEEK_SET)
+        os.lockf(descriptor, os.F_TEST, 1)
+    except OSError as error:
+        return error.errno in (errno.EACCES, errno.EAGAIN)
+    return False
 
 
 def _is_as_copied(descriptor: int, before: Stamp, copy: str) -> bool:
@@ -145,6 +169,6 @@ def _start(root: Root, path: str, size: int) -> bytes:
         with root.opened(path) as (descriptor, _):
             return os.read(descriptor, size)
     except OSError as error:
-        if error.errno in (errno.ENOENT, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL):
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG, errno.ELOOP, errno.EINVAL):
             return b""
         raise

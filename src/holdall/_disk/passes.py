@@ -30,10 +30,6 @@ class Pass(NamedTuple):
     """It begins with all that the pass before it read."""
 
 
-def kept_changing() -> OSError:
-    return OSError(errno.EBUSY, "it kept changing while it was being read")
-
-
 def stamp_between_writes(descriptor: int) -> Stamp:
     """A write moves the file's times as it begins. A search for data waits until it has ended."""
     stamp = Stamp.of(os.fstat(descriptor))
@@ -89,4 +85,4 @@ def confirmed_pass(descriptor: int, *, copy: str | None) -> Pass:
             # A program that saves a file empties it first.
             time.sleep(_REFILL_SECONDS)
         earlier = latest
-    raise kept_changing()
+    raise OSError(errno.EBUSY, "it kept changing while it was being read")

@@ -65,12 +65,22 @@ class Program:
         with self._root.opened(path) as (descriptor, _):
             return b"".join(pieces(descriptor, offset, offset + size)), Stamp.of(os.fstat(descriptor))
 
-    def is_database(self, path: str) -> bool:
-        with self._root.opened(path) as (descriptor, _):
-            return databases.is_database(self._root, path, descriptor)
+    def is_journal(self, path: str) -> bool:
+        """For a path that is named like one of a database's side files."""
+        database = path.rpartition("-")[0]
+        if not ((stamp := self._root.stamp(path)) and stamp.is_file):
+            return False
+        if not self._root.stamp(database):
+            return databases.has_a_stray_journal(self._root, database)
+        with self._root.opened(database) as (descriptor, _):
+            return databases.is_database(self._root, database, descriptor)
 
     def release(self, path: str) -> None:
         """Makes a file safe to replace or remove, or says why not. Its journal would damage the next one."""
+        if not ((stamp := self._root.stamp(path)) and stamp.is_file):
+            if databases.has_a_stray_journal(self._root, path):
+                raise OSError(errno.EBUSY, "the journal of another database lies beside it")
+            return
         with self._root.opened(path) as (descriptor, _):
             if has_a_writer(descriptor):
                 raise OSError(errno.EBUSY, "a program has it open for writing")

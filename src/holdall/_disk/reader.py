@@ -81,9 +81,9 @@ class Reader:
             raise result
         return result
 
-    def databases(self, paths: Sequence[str]) -> set[str]:
+    def journals(self, paths: Sequence[str]) -> set[str]:
         return {
-            path for path, found in zip(paths, self._call("is_database", paths), strict=True) if found is True
+            path for path, found in zip(paths, self._call("is_journal", paths), strict=True) if found is True
         }
 
     def release(self, paths: Sequence[str]) -> dict[str, OSError]:

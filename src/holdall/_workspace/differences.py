@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from holdall._workspace import mounts
+from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
 from holdall._workspace.reports import Skipped
 from holdall._workspace.scan import Scan
 from holdall._workspace.state import State, mode_of
-from holdall_service.protocol.paths import FOLDER_MODE, all_folders_of, folders_of, unwritable_because
+from holdall_service.protocol.paths import FOLDER_MODE, all_folders_of, is_within, unwritable_because
 
 
 class Differences(NamedTuple):
@@ -19,8 +19,6 @@ class Differences(NamedTuple):
 def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences:
     state, entries = local.state, scan.entries
     unmounted = mounts.missing(local, force=force)
-    databases = local.reader.databases(sorted(set(scan.side_files.values())))
-    journals = {path: database for path, database in scan.side_files.items() if database in databases}
     written, folders = set(), []
     for path, stamp in entries.items():
         known = state.files.get(path)
@@ -35,11 +33,9 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
     gone = {
         path
         for path in state.files.keys() - entries.keys()
-        if state.files[path].type != "upload" and unseen.isdisjoint([path, *folders_of(path)])
+        if state.files[path].type != "upload" and not is_within(path, unseen)
     }
-    # An old journal beside a newer database would damage it.
-    gone |= journals.keys() & state.files.keys()
-    written -= journals.keys()
+    skipped = [*scan.skipped, *unmounted, *journals.leave_out(local, entries, written, gone)]
     _close_folders(state, scan, changed=written | gone)
     written |= _changed_folders(state, scan, folders)
     gone |= {
@@ -49,14 +45,9 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
     }
     gone -= {each for each in state.open_folders if each in gone and state.files[each].type == "folder"}
 
-    skipped = [*scan.skipped, *unmounted]
-    skipped += [
-        Skipped(path, f"SQLite's own file: what it holds is stored in {each}")
-        for path, each in journals.items()
-    ]
     away = {each.path for each in unmounted}
     for path in list(written):
-        if away and not away.isdisjoint([path, *folders_of(path)]):
+        if is_within(path, away):
             written.remove(path)
         elif reason := unwritable_because(path, is_folder=entries[path].is_folder):
             written.remove(path)

@@ -8,7 +8,7 @@ from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._packing import content_fields
 from holdall._workspace.local import Local
 from holdall._workspace.scan import Scan, hash_of_target
-from holdall._workspace.state import Known, mode_of
+from holdall._workspace.state import Known, mode_of, reliable
 from holdall_service.protocol.limits import (
     CHANGES_BYTES,
     CHANGES_PER_REQUEST,
@@ -34,7 +34,7 @@ class Outgoing(NamedTuple):
     """Bytes that must be uploaded first."""
 
 
-class Changes:
+class ChangeBuilder:
     """Makes each change conditional on what the folder last saw, unless `force`."""
 
     def __init__(self, local: Local, scan: Scan, *, force: bool) -> None:
@@ -48,9 +48,7 @@ class Changes:
         base, kept_as = (before.base, before.kept_as) if before else (0, None)
         if captured is None and seen.is_folder:
             return Known("folder", "", mode_of(seen, before), base, None, kept_as)
-        # The scan came before the read, so any change since then shows at the next push.
-        is_reliable = seen.settled_by(self._scan.clock) and not (captured and captured.may_change_unseen)
-        stamp = list(seen) if is_reliable else None
+        stamp = reliable(seen, self._scan.clock, captured)
         if captured is None:
             return Known("link", hash_of_target(self._scan.targets[path]), 0, base, stamp, kept_as)
         return Known("file", captured.sha256, mode_of(captured.stamp, before), base, stamp, kept_as)
@@ -58,9 +56,8 @@ class Changes:
     def write(self, path: str, now: Known, captured: Captured | None) -> Outgoing:
         before, stamp = self._state.files.get(path), captured.stamp if captured else self._scan.entries[path]
         # Further edits go to the same conflict copy, or a watched file would make one at each push.
-        if now.kept_as and (
-            self._force or now.kept_as in self._scan.entries or not before or before.type != now.type
-        ):
+        is_here = now.kept_as in self._scan.entries or now.kept_as in self._state.files
+        if now.kept_as and (self._force or is_here or not before or before.type != now.type):
             now = now._replace(base=0, kept_as=None)
         change = {"path": now.kept_as or path, **_facts(stamp, now)}
         # Not even a first or a forced push puts a folder in the place of someone's file.
@@ -75,6 +72,9 @@ class Changes:
         if stamp.size > MEMBER_BYTES:
             return Outgoing(path, change | {"sha256": now.sha256}, now, captured._replace(head=b""))
         return Outgoing(path, change | content_fields(captured.head, now.sha256), now)
+
+    def rewrite(self, path: str, captured: Captured) -> Outgoing:
+        return self.write(path, self.record(path, captured), captured)
 
     def deletion(self, path: str) -> Outgoing:
         return Outgoing(path, {"path": path, "delete": True, **_condition(self._state.files[path])}, None)

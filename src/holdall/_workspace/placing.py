@@ -10,8 +10,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from holdall._disk.databases import MAGIC
 from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._errors import local_file
+from holdall._workspace import journals
 from holdall._workspace.local import Local, remove_scratch
 from holdall._workspace.scan import DRAFT_NAME
 from holdall._workspace.state import Known, mode_of
@@ -34,7 +36,8 @@ class Arrival(NamedTuple):
 
 
 class Placer:
-    def __init__(self, local: Local) -> None:
+    def __init__(self, local: Local, *, force: bool) -> None:
+        self._force = force
         self.scratch = local.folder / STATE_FOLDER / "incoming"
         self._local = local
         self._root = local.root
@@ -96,9 +99,11 @@ class Placer:
     def place(self, files: Iterable[tuple[Arrival, bytes | Path]], *, clock: int) -> dict[str, str | None]:
         """Each appears whole or not at all. Returns None for each that did, and a reason for the rest."""
         outcomes: dict[str, str | None] = {}
-        drafts = []
+        drafts, at_risk = [], []
         for arrival, source in files:
             draft = f"{self._drafts}/{next(self._numbers)}"
+            if arrival.replaces or not isinstance(source, bytes) or source.startswith(MAGIC):
+                at_risk.append(arrival.path)
             with local_file("write", self._local.folder / arrival.path):
                 try:
                     mode = _write(f"{self._root.path}/{draft}", arrival, source)
@@ -108,12 +113,19 @@ class Placer:
                     outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
                     continue
             drafts.append((arrival, draft, arrival.known._replace(mode=mode)))
+        # A program may have opened one of them during the download.
+        for path, reason in journals.release(self._local, at_risk).items():
+            if self._force:
+                self.remove(journals.beside(self._local, path))
+            else:
+                outcomes[path] = reason
+        drafts = [each for each in drafts if each[0].path not in outcomes]
         self._state.update(arriving={arrival.path: [draft, known] for arrival, draft, known in drafts})
         learned = {}
         for arrival, draft, known in drafts:
             path = arrival.path
             try:
-                stamp = self._move_in(arrival, draft)
+                stamp = self._move_in(arrival, draft, known)
             except OSError:
                 with local_file("write", f"{self._root.path}/{path}"):
                     raise
@@ -189,7 +201,7 @@ class Placer:
         if mode_of(stamp, None) != mode:
             os.chmod(self._root.folder(folder), stamp.mode & 0o7000 | mode)
 
-    def _move_in(self, arrival: Arrival, draft: str) -> Stamp | None:
+    def _move_in(self, arrival: Arrival, draft: str, known: Known) -> Stamp | None:
         path, source = arrival.path, f"{self._root.path}/{draft}"
         # The folder may have been edited during the download, or may not tell letter case apart.
         if not self._make_ready(path.rpartition("/")[0]) or self._root.stamp(path) != arrival.replaces:
@@ -202,11 +214,11 @@ class Placer:
                 return None
             if error.errno != errno.EXDEV:
                 raise
-            if not self._move_across(arrival, source):
+            if not self._move_across(arrival, source, known):
                 return None
         return self._root.stamp(path)
 
-    def _move_across(self, arrival: Arrival, source: str) -> bool:
+    def _move_across(self, arrival: Arrival, source: str, known: Known) -> bool:
         """A rename cannot cross into a mounted folder, so the draft is first copied beside its place."""
         parent, slash, _ = arrival.path.rpartition("/")
         beside, folder = self._root.at(parent + slash + DRAFT_NAME)
@@ -225,7 +237,9 @@ class Placer:
         if self._root.stamp(arrival.path) != arrival.replaces:
             os.unlink(beside, dir_fd=folder)
             return False
+        self._state.update(arriving={arrival.path: [f"{parent or '.'}/{DRAFT_NAME}", known]})
         os.replace(beside, self._root.at(arrival.path)[0], src_dir_fd=folder, dst_dir_fd=folder)
+        self._state.update(files={arrival.path: known}, arriving={arrival.path: None})
         os.unlink(source)
         return True
 

@@ -6,21 +6,21 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from holdall._disk.databases import JOURNAL, SIDE_FILES, WAL
 from holdall._disk.stamps import Stamp
-from holdall._workspace import mounts
+from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
 from holdall._workspace.placing import Arrival, Placer
-from holdall._workspace.reports import Pulled, Skipped, innermost, unreadable
+from holdall._workspace.reports import Pulled, Skipped, unreadable
 from holdall._workspace.rules import IGNORE_FILE, Rules, lets_secrets_through
 from holdall._workspace.scan import hash_of_target, stored_target
-from holdall._workspace.state import Known, mode_of
+from holdall._workspace.state import Known, mode_of, reliable
 from holdall._workspace.times import never_older
 from holdall_service.protocol.names import NOT_ON_WINDOWS
 from holdall_service.protocol.paths import (
     FOLDER_MODE,
     all_folders_of,
     folders_of,
+    is_within,
     unsafe_because,
     unsafe_link_because,
 )
@@ -38,15 +38,14 @@ class Pull:
     """Every method blocks. `rules` are the caller's own, never those of a file that a pull could bring."""
 
     def __init__(self, local: Local, rules: Rules, *, force: bool) -> None:
-        self.placer = Placer(local)
+        self.placer = Placer(local, force=force)
         self._local = local
         self._root = local.root
         self._state = local.state
         self._rules = rules
         self._force = force
         self._clock = local.clock()
-        self._written: list[str] = []
-        self._removed: list[str] = []
+        self._report = Pulled()
         self._skipped = dict(mounts.missing(local, force=force))
         self._unmounted = set(self._skipped)
         self._awaited: dict[str, Arrival] = {}
@@ -78,21 +77,24 @@ class Pull:
         self._note(self.placer.place(welcome, clock=self._clock))
 
     def end(self) -> Pulled:
-        self._removed += self.placer.remove_empty_folders()
+        self._report.links_and_folders += self.placer.remove_empty_folders()
         self.placer.close_folders()
         return Pulled(
-            written=innermost(self._written),
-            removed=innermost(self._removed),
+            written=sorted(self._report.written),
+            removed=sorted(self._report.removed),
+            links_and_folders=sorted(set(self._report.links_and_folders)),
             skipped=sorted(Skipped(*each) for each in self._skipped.items()),
         )
 
     def _note(self, outcomes: dict[str, str | None]) -> None:
         for path, reason in outcomes.items():
-            self._awaited.pop(path, None)
+            arrival = self._awaited.pop(path)
             if reason:
                 self._skipped[path] = reason
+            elif arrival.known.content[0] == "file":
+                self._report.written.append(path)
             else:
-                self._written.append(path)
+                self._report.links_and_folders.append(path)
 
     def _remove_all_but(self, offered: dict[str, Arrival]) -> None:
         files = self._state.files
@@ -100,7 +102,7 @@ class Pull:
             path
             for path, known in sorted(files.items())
             if (path not in offered or (known.type == "folder") != (offered[path].known.type == "folder"))
-            and not self._is_unmounted(path)
+            and not is_within(path, self._unmounted)
         ]
         safe = [path for path in gone if not unsafe_because(path)]
         folders = {
@@ -117,14 +119,15 @@ class Pull:
                 doomed[path] = found[path]
         busy = {path for path in gone if path in self._skipped}
         removed = self.placer.remove(doomed)
-        self._removed += removed
+        for path in removed:
+            (self._report.removed if doomed[path].is_file else self._report.links_and_folders).append(path)
         self._skipped |= dict.fromkeys(
             contents.keys() - set(removed), "edited here, and removed from the session"
         )
         self._state.update(
             files={path: None for path in gone if path in files and path not in folders and path not in busy}
         )
-        self._removed += self.placer.remove_empty_folders(
+        self._report.links_and_folders += self.placer.remove_empty_folders(
             keeping=all_folders_of(offered)
             | {path for path, each in offered.items() if each.known.type == "folder"}
         )
@@ -135,7 +138,7 @@ class Pull:
         wanted, unsure, found = [], [], {}
         for each in offered:
             path, known = each.path, files.get(each.path)
-            if self._is_unmounted(path):
+            if is_within(path, self._unmounted):
                 continue
             is_same_there = known is not None and _is_same_there(known, each)
             if known and is_same_there and (known.base, known.kept_as) != (each.known.base, None):
@@ -152,19 +155,14 @@ class Pull:
                         wanted.append(each)
                 elif stamp.is_folder or each.known.type == "folder":
                     wanted += self._against_a_folder(each, stamp, is_same_there=is_same_there)
-                elif not (known and is_same_there and known.stamp == list(stamp)):
+                elif self._force or not (known and is_same_there and known.stamp == list(stamp)):
                     unsure.append((each, is_same_there))
                     found[path] = stamp
             except OSError as error:
                 self._skipped[path] = unreadable(error)
         self._state.update(files=learned)
         wanted += self._replaceable(unsure, found)
-        # A journal fits only the database that it came with.
-        return [
-            each
-            for each in wanted
-            if not (each.path.endswith((WAL, JOURNAL)) and each.path.rpartition("-")[0] in self._skipped)
-        ]
+        return [each for each in wanted if not journals.still_needed(each.path, self._skipped)]
 
     def _against_a_folder(self, offered: Arrival, found: Stamp, *, is_same_there: bool) -> list[Arrival]:
         path, known = offered.path, self._state.files.get(offered.path)
@@ -193,7 +191,7 @@ class Pull:
     def _replaceable(self, unsure: list[tuple[Arrival, bool]], found: dict[str, Stamp]) -> list[Arrival]:
         files, learned, wanted = self._state.files, {}, []
         changed_there = [each.path for each, is_same_there in unsure if self._force or not is_same_there]
-        busy = self._local.reader.release([path for path in changed_there if found[path].is_file])
+        busy = journals.release(self._local, changed_there)
         found |= {path: stamp for path in changed_there if (stamp := self._root.stamp(path))}
         examined = self._examined(found)
         for offered, is_same_there in unsure:
@@ -202,33 +200,26 @@ class Pull:
                 continue
             here = examined[path].content
             is_unedited = known is not None and here == known.content
-            if (is_unedited and is_same_there) or _is_as_offered(here, offered):
+            # The session may have no mode for it, and a new mode here is an edit all the same.
+            if is_unedited if is_same_there else _is_as_offered(here, offered):
                 learned[path] = offered.known._replace(mode=here[2], stamp=examined[path].stamp)
             elif not (
                 self._force or is_unedited or (known is None and here[:2] == offered.known.content[:2])
             ):
                 self._skipped[path] = _EDITED if is_same_there else _DIFFERS
             elif path in busy and not self._force:
-                self._skipped[path] = str(busy[path].strerror)
+                self._skipped[path] = busy[path]
             else:
-                if path in busy:
-                    self._remove_journals(path)
                 wanted.append(offered._replace(replaces=found[path]))
         self._state.update(files=learned)
         return wanted
 
-    def _remove_journals(self, path: str) -> None:
-        if self._local.reader.databases([path]):
-            self.placer.remove(
-                {path + each: stamp for each in SIDE_FILES if (stamp := self._root.stamp(path + each))}
-            )
-
     def _released(self, paths: Iterable[str]) -> dict[str, Stamp]:
         """The stamps of those that are there, less those in use."""
         found = {path: stamp for path in paths if (stamp := self._root.stamp(path))}
-        busy = self._local.reader.release([path for path, stamp in found.items() if stamp.is_file])
+        busy = journals.release(self._local, found)
         if not self._force:
-            self._skipped |= {path: str(error.strerror) for path, error in busy.items()}
+            self._skipped |= busy
         return {
             path: stamp for path in found if path not in self._skipped and (stamp := self._root.stamp(path))
         }
@@ -250,9 +241,8 @@ class Pull:
             if isinstance(captured, OSError):
                 self._skipped[path] = unreadable(captured)
                 continue
-            is_reliable = found[path].settled_by(self._clock) and not captured.may_change_unseen
             mode = mode_of(captured.stamp, files.get(path))
-            now[path] = Known("file", captured.sha256, mode, 0, list(found[path]) if is_reliable else None)
+            now[path] = Known("file", captured.sha256, mode, 0, reliable(found[path], self._clock, captured))
         return now
 
     def _clear_the_way(self, path: str) -> str | None:
@@ -261,9 +251,6 @@ class Pull:
         if blocker and not (stamp and stamp.is_link and self.placer.remove({blocker: stamp})):
             return f"{blocker} is not a folder here"
         return None
-
-    def _is_unmounted(self, path: str) -> bool:
-        return bool(self._unmounted) and not self._unmounted.isdisjoint([path, *folders_of(path)])
 
     def _would_expose_secrets(self, file: WorkspaceFile, source: bytes | Path) -> bool:
         if file.path.lower() != IGNORE_FILE or self._rules.asks_for(file.path, is_folder=False, despite=""):

@@ -7,10 +7,11 @@ from collections.abc import Container, Iterator
 from holdall._disk.program import Captured
 from holdall._errors import LimitExceeded
 from holdall._tasks import to_thread_uncut, together
+from holdall._workspace import journals
 from holdall._workspace.differences import differences
 from holdall._workspace.local import Local
-from holdall._workspace.outgoing import Changes, Outgoing, requests
-from holdall._workspace.reports import Conflicted, Pushed, Skipped, innermost, unreadable
+from holdall._workspace.outgoing import ChangeBuilder, Outgoing, requests
+from holdall._workspace.reports import Conflicted, Pushed, Skipped, unreadable
 from holdall._workspace.rules import Rules
 from holdall._workspace.scan import Scan
 from holdall._workspace.sending import Sender
@@ -37,10 +38,14 @@ class Push:
         self._sender = sender
         self._limits = info.limits
         self._force = force
-        self._changes = Changes(local, scan, force=force)
+        self._changes = ChangeBuilder(local, scan, force=force)
         self._report = Pushed(cursor=info.cursor)
         self._unchanged: dict[str, Known | None] = {}
         self._unchanged_bytes = 0
+        self._held_back: Container[str] = ()
+        self._in_the_way: set[str] = set()
+        self._last: set[str] = set()
+        """The paths that may go only when all the others have."""
 
     async def run(self, *, held_back: Container[str] = ()) -> Pushed:
         """If a limit refused some files, the sender has the `refusal`."""
@@ -53,9 +58,8 @@ class Push:
         self._state.mark_synced()
 
         report = self._report
-        report.created, report.updated, report.deleted = map(
-            innermost, (report.created, report.updated, report.deleted)
-        )
+        for paths in (report.created, report.updated, report.deleted, report.links_and_folders):
+            paths.sort()
         report.skipped = sorted([*report.skipped, *self._sender.skipped])
         report.conflicts = [
             Conflicted(path, kept_as or None) for path, kept_as in sorted(self._state.conflicts.items())
@@ -109,12 +113,25 @@ class Push:
             batch = await asyncio.to_thread(next, batches, None)
 
     async def _send(self, batch: list[Outgoing]) -> None:
-        batch = await self._sender.stage(batch, self._changes)
-        if self._sender.refusal:
-            batch = [each for each in batch if each.known or each.path in self._in_the_way]
-        for result in await self._sender.commit(batch):
-            if result.change_type:
-                getattr(self._report, result.change_type).append(result.kept_as or result.path)
+        batch = await self._sender.stage(batch, self._rewrite)
+        skipped = {each.path for each in (*self._report.skipped, *self._sender.skipped)}
+        batch = [each for each in batch if each.known or self._may_delete(each.path, skipped)]
+        befores = [self._state.files.get(each.path) for each in batch]
+        for each, before, result in zip(batch, befores, await self._sender.commit(batch), strict=True):
+            if not (result.change_type and (known := each.known or before)):
+                continue
+            path = result.kept_as or result.path
+            getattr(self._report, result.change_type if known.type == "file" else "links_and_folders").append(
+                path
+            )
+            if before and before.type == "file" != known.type and not result.kept_as:
+                self._report.deleted.append(path)
+
+    def _may_delete(self, path: str, skipped: set[str]) -> bool:
+        return path in self._in_the_way or not (self._sender.refusal or journals.still_needed(path, skipped))
+
+    def _rewrite(self, path: str, captured: Captured) -> Outgoing | None:
+        return next(self._write(path, captured), None)
 
     def _writes(self, paths: set[str]) -> Iterator[Outgoing]:
         sizes = {}
@@ -164,7 +181,6 @@ class Push:
         self._unchanged_bytes += size
 
     def _deletions(self, paths: set[str]) -> Iterator[Outgoing]:
-        skipped = {each.path for each in self._report.skipped}
         for path in sorted(paths):
             known = self._state.files[path]
             # The session has nothing of this folder's at that path. A conflict copy stays.
@@ -172,8 +188,7 @@ class Push:
                 self._unchanged[path] = None
             elif path in self._held_back and path not in self._in_the_way:
                 self._skip(path, FROM_BEFORE)
-            # A journal stays as long as the database that needs it.
-            elif self._scan.side_files.get(path) not in skipped:
+            else:
                 yield self._changes.deletion(path)
 
     def _skip(self, path: str, reason: str) -> None:

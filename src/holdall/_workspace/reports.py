@@ -1,10 +1,7 @@
 """What a push or a pull did."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
-
-from holdall_service.protocol.paths import all_folders_of
 
 
 class Skipped(NamedTuple):
@@ -24,13 +21,15 @@ class Conflicted(NamedTuple):
 
 @dataclass
 class Pushed:
-    """The paths for which events were made, and what was left out."""
+    """The ordinary files for which events were made, and what was left out."""
 
     created: list[str] = field(default_factory=list)
     updated: list[str] = field(default_factory=list)
     deleted: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     conflicts: list[Conflicted] = field(default_factory=list)
+    links_and_folders: list[str] = field(default_factory=list)
+    """Those that were created, changed or deleted."""
     cursor: int = 0
     """The point in the session's history just after this push."""
 
@@ -42,12 +41,8 @@ class Pulled:
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
-
-
-def innermost(paths: Iterable[str]) -> list[str]:
-    """In order, and without the folders whose contents are listed."""
-    distinct = set(paths)
-    return sorted(distinct - all_folders_of(distinct))
+    links_and_folders: list[str] = field(default_factory=list)
+    """Those that were written or removed. The other two lists have ordinary files alone."""
 
 
 def unreadable(error: OSError) -> str:

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from holdall._disk.databases import JOURNAL, SIDE_FILES, WAL
 from holdall._disk.root import Root
 from holdall._disk.stamps import Stamp
+from holdall._workspace.journals import with_journals
 from holdall._workspace.reports import Skipped, unreadable
 from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
 from holdall_service.protocol.paths import STATE_FOLDER, unsafe_link_because
@@ -22,14 +22,12 @@ class Scan(NamedTuple):
     entries: dict[str, Stamp]
     """Files, links and folders. A folder's size is 0 if it is empty, and only then has it a time."""
     targets: dict[str, str]
-    side_files: dict[str, str]
-    """Those named like a SQLite database's journal, each with the file that would be the database."""
     skipped: list[Skipped]
     clock: int
 
 
 def scan(root: Root, rules: Rules, clock: int) -> Scan:
-    found = Scan({}, {}, {}, [], clock)
+    found = Scan({}, {}, [], clock)
     folders = [""]
     while folders:
         folder = folders.pop()
@@ -41,13 +39,6 @@ def scan(root: Root, rules: Rules, clock: int) -> Scan:
             found.entries.pop(folder, None)
             if error.errno not in (errno.ENOENT, errno.ENOTDIR):
                 found.skipped.append(Skipped(folder, unreadable(error)))
-    for path in [each for each in found.entries if each.endswith(SIDE_FILES)]:
-        database, side = path.rpartition("-")[0], found.entries[path]
-        if side.is_file and (stamp := found.entries.get(database)) and stamp.is_file:
-            found.side_files[path] = database
-            if path.endswith((WAL, JOURNAL)):
-                # A commit may change the journal alone.
-                found.entries[database] = stamp._replace(changed=max(stamp.changed, side.changed))
     return found
 
 
@@ -97,7 +88,7 @@ def _list(root: Root, rules: Rules, folder: str, found: Scan) -> list[str]:
             continue
         except OSError as error:
             found.skipped.append(Skipped(prefix + name, unreadable(error)))
-    for name, stamp in stamps.items():
+    for name, stamp in with_journals(stamps).items():
         path, is_file = prefix + name, stamp.is_file
         is_folder = not is_file and stamp.is_folder
         reason = rules.reason_to_skip(path, name, is_folder)

@@ -2,11 +2,12 @@
 
 import asyncio
 import uuid
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic_core import to_json
 
+from holdall._disk.program import Captured
 from holdall._errors import (
     Conflict,
     FileChanged,
@@ -20,11 +21,14 @@ from holdall._progress import Meter, OnProgress
 from holdall._sources import CapturedContent
 from holdall._uploads import Uploader
 from holdall._workspace.local import Local
-from holdall._workspace.outgoing import Change, Changes, Outgoing
+from holdall._workspace.outgoing import Change, Outgoing
 from holdall._workspace.reports import Skipped, unreadable
 from holdall._workspace.state import Known, State
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.workspaces import Changed, ChangeResult, LeftUpload, Recovered, Unanswered
+
+Rewrite = Callable[[str, Captured], Outgoing | None]
+"""Makes the change for a file that was captured again, unless it is no longer to go."""
 
 _CHANGED = "it changed while it was being sent, and is left for the next push"
 
@@ -84,13 +88,13 @@ class Sender:
         await self._give_back(keeping=())
         self._state.update(sending=dict.fromkeys(self._state.sending))
 
-    async def stage(self, batch: list[Outgoing], changes: Changes) -> list[Outgoing]:
+    async def stage(self, batch: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
         """Uploads the large files. One that changes on its way is sent again from a copy, which cannot."""
         staged: dict[str, Outgoing] = {}
         large = [each for each in batch if each.large]
         async with self._uploader.unstaging_on_failure(_upload_ids(staged.values())):
             if moving := await self._stage(large, staged):
-                copied = await asyncio.to_thread(self._copied, moving, changes)
+                copied = await asyncio.to_thread(self._copied, moving, rewrite)
                 self.skipped += [Skipped(each.path, _CHANGED) for each in await self._stage(copied, staged)]
         return [staged.get(each.path, each) for each in batch if each.path in staged or not each.large]
 
@@ -148,7 +152,7 @@ class Sender:
         except LimitExceeded as error:
             return [error] * len(large)
 
-    def _copied(self, moving: list[Outgoing], changes: Changes) -> list[Outgoing]:
+    def _copied(self, moving: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
         again = []
         paths = [each.path for each in moving]
         for each, captured in zip(
@@ -160,9 +164,9 @@ class Sender:
             elif not captured.copy:
                 # It is small now, and this request may have no room for it.
                 self.skipped.append(Skipped(each.path, _CHANGED))
-            else:
+            elif rewritten := rewrite(each.path, captured):
                 self.meter.total += captured.stamp.size - each.large.stamp.size
-                again.append(changes.write(each.path, changes.record(each.path, captured), captured))
+                again.append(rewritten)
         return again
 
     def _take_left(self, sha256: str) -> str | None:

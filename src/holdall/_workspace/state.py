@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 from pydantic_core import from_json, to_json
 
 from holdall._claims import open_scratch
+from holdall._disk.program import Captured
 from holdall._disk.root import Root
 from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._errors import LocalFileError, local_file
@@ -52,6 +53,11 @@ def mode_of(stamp: Stamp, known: Known | None) -> int:
     return known.mode if known else 0o755 if stamp.is_folder else 0o644
 
 
+def reliable(seen: Stamp, clock: int, captured: Captured | None) -> list[int] | None:
+    """The stamp to record, if any later change would show in it. It must have been `seen` before the read."""
+    return list(seen) if seen.settled_by(clock) and not (captured and captured.may_change_unseen) else None
+
+
 class State:
     def __init__(self, root: Root, workspace_id: str) -> None:
         self.files: dict[str, Known] = {}
@@ -65,11 +71,13 @@ class State:
         """Those that a pull is making, emptying or writing in, each with the mode to leave it with, or -1."""
         self.mounts: dict[str, int] = {}
         """The subfolders that are mount points, each with its device."""
+        self.before_step: dict[str, list[int]] = {}
+        """While the note `in_step` stands: the stamp of each path that had changed before the step, or []."""
         self.notes: dict[str, Any] = {}
         self._tables = dict(vars(self))
         self._root = root
         self._path = Path(root.path, STATE_FOLDER, f"workspace-{workspace_id}.jsonl")
-        self._records = 0
+        self._records = self._size = 0
         self._lock = threading.Lock()
         self.is_new = False
         if not self._load():
@@ -85,19 +93,31 @@ class State:
     def mark_synced(self) -> None:
         self.update(notes={} if self.has_synced else {"has_synced": True})
 
+    def note_step(self, before: Mapping[str, list[int]] | None) -> None:
+        """None once no step has anything left to publish."""
+        new = {path: stamp for path, stamp in (before or {}).items() if self.before_step.get(path) != stamp}
+        is_news = (before is not None) != ("in_step" in self.notes)
+        self.update(
+            before_step=dict.fromkeys(self.before_step.keys() - (before or {}).keys()) | new,
+            notes={"in_step": None if before is None else True} if is_news else {},
+        )
+
     def update(self, **tables: Mapping[str, Any]) -> None:
         """All or nothing. None forgets a key."""
         if tables := {name: changes for name, changes in tables.items() if changes}:
             with self._lock, local_file("write", self._path), open_scratch(self._path) as file:
-                file.seek(0, 2)
-                file.write(to_json(tables) + b"\n")
+                # A full disk may have cut the last line.
+                file.truncate(file.seek(self._size))
+                written = file.write(to_json(tables) + b"\n")
+                file.flush()
+                self._size += written
                 self._apply(tables)
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return {name: dict(table) for name, table in self._tables.items()}
 
     def compact(self) -> None:
-        if self._records > 1.5 * len(self.files) + _SPARE_RECORDS:
+        if self._records > 1.5 * sum(map(len, self._tables.values())) + _SPARE_RECORDS:
             self._rewrite()
 
     def _apply(self, tables: Mapping[str, Mapping[str, Any]]) -> None:
@@ -116,6 +136,7 @@ class State:
         """Whether the file is whole and current. A kill can cut its last line, which nothing relied on."""
         with local_file("read", self._path), open_scratch(self._path) as file:
             *lines, torn = file.read().split(b"\n")
+            self._size = file.tell()
         with suppress(ValueError, TypeError, LookupError, AttributeError):
             if (stored := from_json(lines[0])["format"]) > _FORMAT:
                 raise LocalFileError(f"{self._path} has format {stored}, from a later Holdall. Upgrade.")
@@ -154,6 +175,6 @@ class State:
         with local_file("write", self._path):
             with open_scratch(draft) as file:
                 file.truncate()
-                file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
+                size = file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
             draft.replace(self._path)
-        self._records = len(self.files)
+        self._records, self._size = sum(map(len, self._tables.values())), size

@@ -1,13 +1,14 @@
 """A stretch of work whose changes to a folder are published under one node's id."""
 
+from dataclasses import replace
 from typing import Self
 
-from holdall._disk.stamps import Stamp
 from holdall._errors import HoldallError
 from holdall._tasks import to_thread_uncut
 from holdall._workspace.differences import differences
-from holdall._workspace.reports import Pushed, Skipped, innermost
-from holdall._workspace.syncing import STEP_NOTE, Scanned, Syncer
+from holdall._workspace.reports import Pushed, Skipped
+from holdall._workspace.syncing import Scanned, Syncer
+from holdall_service.protocol.paths import all_folders_of
 
 _FAILED = "the step failed: it goes out with the next step or push"
 _PATHS_NAMED = 10
@@ -32,9 +33,9 @@ class AsyncStep:
         # Asking the service now spares a long step the news, at its end, that its token or session was wrong.
         async with self._syncer.scanned() as scanned:
             state = scanned.local.state
-            if STEP_NOTE not in state.notes:
-                state.update(notes={STEP_NOTE: await to_thread_uncut(_changed_before, scanned)})
-            self._before: dict[str, list[int] | None] = state.notes[STEP_NOTE]
+            if "in_step" not in state.notes:
+                state.note_step(await to_thread_uncut(_changed_before, scanned))
+            self._before = dict(state.before_step)
             self._info = scanned.info
             self._tables = state.tables()
         return self
@@ -57,12 +58,12 @@ class AsyncStep:
     async def _publish(self, *, is_last: bool) -> Pushed:
         async with self._syncer.scanned(will_read=True) as scanned:
             held_back = self._resume(scanned)
-            self.pushed = await self._syncer.push(
-                scanned, self._node_id, held_back=held_back, ends_steps=is_last
-            )
+            pushed = await self._syncer.push(scanned, self._node_id, held_back=held_back, ends_steps=is_last)
             self._tables = scanned.local.state.tables()
-        self.unpublished = self.pushed.skipped
-        return self.pushed
+        earlier = self.pushed.conflicts if self.pushed else []
+        self.pushed = replace(pushed, conflicts=list(dict.fromkeys([*earlier, *pushed.conflicts])))
+        self.unpublished = pushed.skipped
+        return pushed
 
     async def fail(self) -> str | None:
         """Ends the step with nothing published. Returns a sentence that names what it leaves, if anything."""
@@ -72,7 +73,7 @@ class AsyncStep:
                 written, gone, skipped = await to_thread_uncut(differences, scanned.local, scanned.scan)
         except HoldallError as error:
             return f"The step's files were not published, and cannot be listed: {error}"
-        left = innermost(written | gone)
+        left = sorted((written | gone) - all_folders_of(written | gone))
         self.unpublished = sorted([*skipped, *(Skipped(path, _FAILED) for path in left)])
         more = f" and {len(left) - _PATHS_NAMED} more" if len(left) > _PATHS_NAMED else ""
         return f"Left for the next step or push: {', '.join(left[:_PATHS_NAMED])}{more}" if left else None
@@ -84,14 +85,14 @@ class AsyncStep:
             # `git clean` takes the folder's state away, and with it the right to delete.
             state.update(**self._tables)
         self._before = {
-            path: stamp for path, stamp in self._before.items() if stamp == _listed(entries.get(path))
+            path: stamp for path, stamp in self._before.items() if stamp == list(entries.get(path, ()))
         }
         # Another step may have succeeded meanwhile, and this one may yet fail.
-        state.update(notes={STEP_NOTE: self._before})
+        state.note_step(self._before)
         return set(self._before)
 
 
-def _changed_before(scanned: Scanned) -> dict[str, list[int] | None]:
+def _changed_before(scanned: Scanned) -> dict[str, list[int]]:
     """A file without a reliable stamp may change in the step and not show it, so it is never held back."""
     scan, files = scanned.scan, scanned.local.state.files
     written, gone, _ = differences(scanned.local, scan)
@@ -101,8 +102,4 @@ def _changed_before(scanned: Scanned) -> dict[str, list[int] | None]:
         if scan.entries[path].settled_by(scan.clock)
         and not (path in files and files[path].type == "file" and files[path].stamp is None)
     }
-    return {path: _listed(scan.entries.get(path)) for path in reliable | gone}
-
-
-def _listed(stamp: Stamp | None) -> list[int] | None:
-    return list(stamp) if stamp else None
+    return {path: list(scan.entries.get(path, ())) for path in reliable | gone}

@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from holdall._errors import CorruptDownload, LocalFileError, NotFound, local_file
+from holdall._errors import CorruptDownload, Forbidden, LocalFileError, NotFound, local_file
 from holdall._http import Api
 from holdall._progress import Meter, OnProgress
 from holdall._tasks import side_by_side, to_thread_uncut
 from holdall._uploads import Uploader
 from holdall._workspace.fetching import Fetcher
 from holdall._workspace.local import Local, held, remove_scratch
-from holdall._workspace.outgoing import Change, Changes
+from holdall._workspace.outgoing import Change, ChangeBuilder
 from holdall._workspace.pull import Pull
 from holdall._workspace.push import Push
 from holdall._workspace.reports import Pulled, Pushed, Skipped
@@ -31,9 +31,6 @@ from holdall_service.protocol.workspaces import (
 )
 
 Result = TypeVar("Result")
-
-# In the state's notes from the start of a step until one succeeds.
-STEP_NOTE = "before_step"
 
 
 class Scanned(NamedTuple):
@@ -96,10 +93,9 @@ class Syncer:
             raise sender.refusal
         if sender.refusal:
             pushed.skipped.insert(0, Skipped(".", sender.refusal.detail))
-        step_is_over = ends_steps and push.is_whole and STEP_NOTE in state.notes
-        state.update(
-            conflicts=dict.fromkeys(state.conflicts), notes={STEP_NOTE: None} if step_is_over else {}
-        )
+        state.update(conflicts=dict.fromkeys(state.conflicts))
+        if ends_steps and push.is_whole:
+            state.note_step(None)
         state.compact()
         return pushed
 
@@ -116,9 +112,9 @@ class Syncer:
                 [captured] = await asyncio.to_thread(partial(local.reader.capture, [path], clock=clock))
                 if isinstance(captured, OSError):
                     raise captured
-            changes = Changes(local, Scan({path: stamp or captured.stamp}, {}, {}, [], clock), force=False)
+            changes = ChangeBuilder(local, Scan({path: stamp or captured.stamp}, {}, [], clock), force=False)
             outgoing = changes.write(path, changes.record(path, captured), captured)
-            staged = await sender.stage([outgoing], changes)
+            staged = await sender.stage([outgoing], changes.rewrite)
             results = await sender.commit([each._replace(change=said | each.change) for each in staged])
             await sender.finish()
             local.state.update(conflicts={path: None} if path in local.state.conflicts else {})
@@ -136,8 +132,10 @@ class Syncer:
             assert snapshot
             await to_thread_uncut(local.load_state, snapshot.workspace_id)
             if any(local.state.sending.values()):
+                # A token that may only read cannot ask, and its paths then count as local edits.
+                with suppress(Forbidden):
+                    await recover(self.api, self.route, local.state)
                 # A killed push may have landed after that listing.
-                await recover(self.api, self.route, local.state)
                 snapshot = None
             local.state.mark_synced()
 

@@ -84,7 +84,8 @@ class AsyncWorkspace:
                     )
                     has_news = skipped is None or not skipped.issuperset(pushed.skipped)
                     skipped = set(pushed.skipped)
-                    if has_news or pushed.created or pushed.updated or pushed.deleted or pushed.conflicts:
+                    changed = pushed.created + pushed.updated + pushed.deleted + pushed.links_and_folders
+                    if has_news or changed or pushed.conflicts:
                         yield pushed
             seen = now
             await asyncio.sleep(pause)

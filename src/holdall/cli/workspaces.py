@@ -148,8 +148,8 @@ def _print(report: holdall.Pushed | holdall.Pulled, *, as_json: bool) -> None:
         }
         print_json(fields | records)
         return
-    for verb in ("created", "updated", "deleted", "written", "removed"):
-        paths = fields.get(verb, [])
+    for verb in ("created", "updated", "deleted", "written", "removed", "changed"):
+        paths = fields.get("links_and_folders" if verb == "changed" else verb, [])
         for path in paths if len(paths) <= _PATHS_SHOWN else [f"{len(paths)} files (--json lists them)"]:
             say(f"{verb}  {path}")
     _print_problems(report)

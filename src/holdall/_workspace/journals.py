@@ -1,0 +1,64 @@
+"""SQLite's journals are never stored: a database is read with its journal, and stored as one file.
+
+0.1.0 did store them. Such a journal stays in the session until the database that needs it is replaced.
+"""
+
+from collections.abc import Container, Iterable
+
+from holdall._disk.databases import JOURNAL, SIDE_FILES, WAL
+from holdall._disk.stamps import Stamp
+from holdall._workspace.local import Local
+from holdall._workspace.reports import Skipped
+
+
+def database_of(path: str) -> str | None:
+    """By its name alone."""
+    return path.rpartition("-")[0] if path.endswith(SIDE_FILES) else None
+
+
+def with_journals(stamps: dict[str, Stamp]) -> dict[str, Stamp]:
+    """A commit may change the journal alone, so the database's stamp has to show it."""
+    for name in [each for each in stamps if each.endswith((WAL, JOURNAL))]:
+        database, journal = name.rpartition("-")[0], stamps[name]
+        if (stamp := stamps.get(database)) and stamp.is_file:
+            changed = max(stamp.changed, journal.changed)
+            stamps[database] = stamp._replace(inode=stamp.inode + journal.inode, changed=changed)
+    return stamps
+
+
+def leave_out(local: Local, entries: dict[str, Stamp], written: set[str], gone: set[str]) -> list[Skipped]:
+    """Takes the journals out of a push's `written`. Those that the session has become `gone`."""
+    files, skipped = local.state.files, []
+    found = local.reader.journals([path for path in entries if path.endswith(SIDE_FILES)])
+    for database in {path.rpartition("-")[0] for path in found}:
+        journals = found.intersection(database + each for each in SIDE_FILES)
+        if all(
+            each in files and files[each].stamp == list(local.root.stamp(each) or ())
+            for each in (database, *journals)
+        ):
+            written -= {database, *journals}
+            continue
+        written -= journals
+        gone |= journals & files.keys()
+        reason = (
+            f"what it holds is stored in {database}" if database in entries else "its database is not stored"
+        )
+        skipped += [Skipped(each, f"SQLite's own file: {reason}") for each in journals]
+    return skipped
+
+
+def still_needed(path: str, skipped: Container[str]) -> bool:
+    """Whether this is the journal of a database that was left as it is."""
+    return database_of(path) in skipped
+
+
+def release(local: Local, paths: Iterable[str]) -> dict[str, str]:
+    """Makes paths safe to replace or remove. Returns the reason for each that is not."""
+    files = local.state.files
+    unstored = [path for path in paths if path + WAL not in files and path + JOURNAL not in files]
+    return {path: str(error.strerror) for path, error in local.reader.release(unstored).items()}
+
+
+def beside(local: Local, path: str) -> dict[str, Stamp]:
+    found = local.reader.journals([path + each for each in SIDE_FILES])
+    return {each: stamp for each in found if (stamp := local.root.stamp(each))}
