@@ -163,6 +163,28 @@ def test_a_replaced_file_gets_its_stored_time_unless_a_build_would_miss_the_chan
     assert publish(b"undone", LONG_AGO) > edited_before_the_build
 
 
+def test_a_source_that_is_newer_than_its_object_stays_so(here, there):
+    def write(name, data, time):
+        fill("a", {name: data})
+        os.utime(f"a/{name}", ns=(time, time))
+
+    write("a.c", b"1", LONG_AGO)
+    write("a.o", b"1", LONG_AGO + 2)
+    here.push()
+    there.pull()
+    write("a.o", b"2", LONG_AGO + 1)
+    write("a.c", b"2", LONG_AGO + 3)
+    here.push()
+    there.pull()
+    assert Path("b/a.c").stat().st_mtime_ns > Path("b/a.o").stat().st_mtime_ns
+
+
+def test_gits_lock_stays_behind(session):
+    fill("a", {".git/index": b"1", ".git/index.lock": b"2", "uv.lock": b"3"})
+    assert session.workspace("a", include=".git").push().created == [".git/index", "uv.lock"]
+    assert [each.path for each in session.workspace("b").pull().skipped] == [".git"]
+
+
 @pytest.fixture
 def with_mounts(session, environment):
     """Runs a script that may mount, in its own namespace. `holdall VERB DIR` acts on the session."""

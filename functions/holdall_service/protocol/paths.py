@@ -18,7 +18,7 @@ _LEAVES_THE_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]
 def unsafe_because(path: str) -> str | None:
     """Why no folder could safely hold a file at this path."""
     if printable(path) != path:
-        return "it has control characters, or is not UTF-8"
+        return "it has control or text-direction characters, or is not UTF-8"
     if _LEAVES_THE_FOLDER.search(path):
         return "it leads outside the workspace"
     parts = path.encode().split(b"/")

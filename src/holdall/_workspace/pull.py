@@ -140,6 +140,9 @@ class Pull:
             path, known = each.path, files.get(each.path)
             if is_within(path, self._unmounted):
                 continue
+            if git := self._unwanted_git_folder(each):
+                self._skipped[git] = "Git's own data: include .git to pull it"
+                continue
             is_same_there = known is not None and _is_same_there(known, each)
             if known and is_same_there and (known.base, known.kept_as) != (each.known.base, None):
                 learned[path] = known._replace(type=each.known.type, base=each.known.base, kept_as=None)
@@ -271,14 +274,16 @@ class Pull:
             return "a symbolic link in this place would stop every push"
         if os.name == "nt" and any(map(NOT_ON_WINDOWS.search, path.split("/"))):
             return "Windows does not allow this name"
-        # Hooks and settings in there would run code at the next `git` command.
-        if ".git" in path.lower() and offered.known.type != "upload":
+        return None
+
+    def _unwanted_git_folder(self, offered: Arrival) -> str | None:
+        """Hooks and settings in there would run code at the next `git` command."""
+        path, kind = offered.path, offered.known.type
+        if ".git" in path.lower() and kind != "upload":
             for each in [path, *folders_of(path)]:
                 is_git = each.rpartition("/")[2].lower() == ".git"
-                if is_git and not self._rules.asks_for(
-                    each, is_folder=each != path or offered.known.type == "folder"
-                ):
-                    return "Git's own data"
+                if is_git and not self._rules.asks_for(each, is_folder=each != path or kind == "folder"):
+                    return each
         return None
 
 

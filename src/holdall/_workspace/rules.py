@@ -49,6 +49,8 @@ class Rules:
         """Judges this entry alone: the caller does not enter a folder that is skipped."""
         if name == STATE_FOLDER:
             return "Holdall's own state"
+        if name.endswith(".lock") and "/.git/" in f"/{path}":
+            return "Git's lock, which would stop it in another folder"
         own = self._patterns.last_match(path, name, is_folder) if self._patterns.all else None
         if own and not own.negated:
             return f"matches {IGNORE_FILE} or an exclude option"

@@ -6,6 +6,7 @@ from typing import Self
 from holdall._errors import HoldallError
 from holdall._tasks import to_thread_uncut
 from holdall._workspace.differences import differences
+from holdall._workspace.push import FROM_BEFORE
 from holdall._workspace.reports import Pushed, Skipped
 from holdall._workspace.syncing import Scanned, Syncer
 from holdall_service.protocol.paths import all_folders_of
@@ -69,12 +70,15 @@ class AsyncStep:
         """Ends the step with nothing published. Returns a sentence that names what it leaves, if anything."""
         try:
             async with self._syncer.scanned(info=self._info) as scanned:
-                self._resume(scanned)
+                held_back = self._resume(scanned)
                 written, gone, skipped = await to_thread_uncut(differences, scanned.local, scanned.scan)
         except HoldallError as error:
             return f"The step's files were not published, and cannot be listed: {error}"
-        left = sorted((written | gone) - all_folders_of(written | gone))
-        self.unpublished = sorted([*skipped, *(Skipped(path, _FAILED) for path in left)])
+        paths = (written | gone) - all_folders_of(written | gone)
+        self.unpublished = sorted(
+            [*skipped, *(Skipped(each, FROM_BEFORE if each in held_back else _FAILED) for each in paths)]
+        )
+        left = sorted(paths - held_back)
         more = f" and {len(left) - _PATHS_NAMED} more" if len(left) > _PATHS_NAMED else ""
         return f"Left for the next step or push: {', '.join(left[:_PATHS_NAMED])}{more}" if left else None
 

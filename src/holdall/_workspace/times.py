@@ -12,8 +12,8 @@ _WRITTEN_HERE_NANOSECONDS = 2 * 10**9
 def never_older(local: Local, rules: Rules, arrivals: list[Arrival]) -> list[Arrival]:
     """A file keeps its stored time only if that is after the file it replaces, and all that was made here.
 
-    The others get the present time, in their stored order. Otherwise an undo, or an edit that was made
-    elsewhere before the last build here, would look built already.
+    Otherwise an undo, or an edit that was made elsewhere before the last build here, would look built
+    already. It gets the present time, and so does each newer file that comes with it, in their stored order.
     """
     replacing = {each.path: (each.mtime_ns, each.replaces.modified) for each in arrivals if each.replaces}
     if not replacing:
@@ -27,8 +27,17 @@ def never_older(local: Local, rules: Rules, arrivals: list[Arrival]) -> list[Arr
         and path not in replacing
     )
     last_made = max(made_here, default=-(2**63))
-    too_old = sorted(
-        (stored, path) for path, (stored, old) in replacing.items() if stored <= max(old, last_made)
+    too_old = [stored for stored, old in replacing.values() if stored <= max(old, last_made)]
+    if not too_old:
+        return arrivals
+    first = min(too_old)
+    moved = sorted(
+        (each.mtime_ns, each.path)
+        for each in arrivals
+        if each.mtime_ns >= first and each.known.type == "file"
     )
-    times = {path: max(now + rank, replacing[path][1] + 1) for rank, (_, path) in enumerate(too_old)}
+    times = {
+        path: max(now + rank, stored, replacing.get(path, (0, 0))[1] + 1)
+        for rank, (stored, path) in enumerate(moved)
+    }
     return [each._replace(mtime_ns=times.get(each.path, each.mtime_ns)) for each in arrivals]
