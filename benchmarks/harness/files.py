@@ -35,6 +35,8 @@ def write_sources(folder: Path, count: int) -> Path:
         if (
             abs(total + size - _SOURCE_BYTES * (len(chosen) + 1)) < 50 * _SOURCE_BYTES
             and len(chosen) < _SOURCES
+            # A push would skip a test key, and the peers would not.
+            and b"PRIVATE KEY" not in path.read_bytes()
         ):
             chosen.append(path)
             total += size
