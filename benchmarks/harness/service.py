@@ -18,8 +18,8 @@ from benchmarks.harness.runs import Invocation
 from holdall_infra.local import Endpoint, LocalStack
 from holdall_infra.local.functions import Context, Handler
 from holdall_service.handlers import runtime
-from holdall_service.operations import archives
-from holdall_service.operations.session import Session
+from holdall_service.operations.archives import archives
+from holdall_service.operations.store.session import Session
 
 _link: ContextVar[str] = ContextVar("link", default="service")
 

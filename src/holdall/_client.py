@@ -9,9 +9,9 @@ from weakref import WeakValueDictionary
 from holdall._credentials import TokenSource, locate
 from holdall._errors import InvalidRequest
 from holdall._http import Api, checked
-from holdall._journal import Journal
 from holdall._retries import Retries
 from holdall._session import AsyncSession
+from holdall._uploads.resume_notes import ResumeNotes
 from holdall_service.protocol.sessions import Config, NewSession, SessionInfo, SessionPage, Usage
 from holdall_service.protocol.tokens import NewToken, Token
 
@@ -39,7 +39,7 @@ class AsyncHoldall:
             raise InvalidRequest("parallel must be 1 or more.")
         self.url, bearer = locate(url, token)
         self._api = Api(self.url, bearer, retries or Retries())
-        self._journal = Journal(cache_dir)
+        self._notes = ResumeNotes(cache_dir)
         self._slots = asyncio.Semaphore(parallel)
         # Uploads through one object can share their requests.
         self._in_use = WeakValueDictionary[str, AsyncSession]()
@@ -57,7 +57,7 @@ class AsyncHoldall:
     def session(self, session_id: str) -> AsyncSession:
         """An existing session. Makes no request."""
         if (session := self._in_use.get(session_id)) is None:
-            session = AsyncSession(self._api, session_id, journal=self._journal, slots=self._slots)
+            session = AsyncSession(self._api, session_id, notes=self._notes, slots=self._slots)
             self._in_use[session_id] = session
         return session
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from holdall._http import Api, checked, failure
-from holdall._transfer import verdict
+from holdall._uploads.transfer import verdict
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
 from holdall_service.protocol.uploads import NewCopies, Uploads

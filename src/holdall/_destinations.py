@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from holdall._claims import CannotLock, claim, open_scratch, release
 from holdall._errors import LocalFileError, local_file
+from holdall._locks import CannotLock, open_scratch, release, try_lock
 from holdall_service.protocol.names import NOT_ON_WINDOWS, name_on_disk, safe_name
 
 Where = str | os.PathLike[str] | None
@@ -47,18 +47,18 @@ class Destination:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             scratch = self._scratch(identity)
             try:
-                claimed = claim(scratch)
+                locked = try_lock(scratch)
             except CannotLock:
-                claimed = None  # It costs only the chance to resume.
-            if not claimed:
+                locked = None  # It costs only the chance to resume.
+            if not locked:
                 scratch = self._scratch(secrets.token_hex())
-            with claimed or open_scratch(scratch) as file:
+            with locked or open_scratch(scratch) as file:
                 try:
                     yield file
                     file.flush()
                     await asyncio.to_thread(os.fsync, file.fileno())
                 except BaseException:
-                    if not (claimed and file.tell()):
+                    if not (locked and file.tell()):
                         release(file, last_step=scratch.unlink)
                     raise
                 release(file, last_step=lambda: self._move_in(scratch))

@@ -22,7 +22,7 @@ from holdall._errors import (
 from holdall._events import UnknownEvent
 from holdall._retries import Retries
 from holdall._session import AsyncSession
-from holdall._sources import File
+from holdall._uploads.sources import File
 from holdall._workspace.reports import Conflicted, Pulled, Pushed, Skipped
 from holdall._workspace.step import AsyncStep
 from holdall._workspace.workspace import AsyncWorkspace

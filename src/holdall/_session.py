@@ -17,10 +17,10 @@ from holdall._downloads import Download, Stored
 from holdall._errors import InvalidRequest
 from holdall._events import AnyEvent, LogReader, Transport
 from holdall._http import Api, Query, checked
-from holdall._journal import Journal
 from holdall._progress import OnProgress
-from holdall._sources import File, Source
-from holdall._uploads import Uploader
+from holdall._uploads.resume_notes import ResumeNotes
+from holdall._uploads.sources import File, Source
+from holdall._uploads.uploader import Uploader
 from holdall._workspace.registering import register
 from holdall._workspace.syncing import Syncer
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
@@ -40,7 +40,7 @@ from holdall_service.protocol.workspaces import ChangeResult
 class AsyncSession:
     """Get one from `AsyncHoldall.create_session` or `AsyncHoldall.session`."""
 
-    def __init__(self, api: Api, session_id: str, *, journal: Journal, slots: asyncio.Semaphore) -> None:
+    def __init__(self, api: Api, session_id: str, *, notes: ResumeNotes, slots: asyncio.Semaphore) -> None:
         if not SESSION_ID.fullmatch(session_id):
             detail = f"{session_id[:140]!r} is not a session id: use 1 to 128 letters, digits, _ or -."
             raise InvalidRequest(detail, code=Code.INVALID_SESSION_ID.value)
@@ -49,7 +49,7 @@ class AsyncSession:
         self._route = f"/api/sessions/{session_id}"
         self._archives_route = f"{self._route}/archives"
         self._workspace_route = f"{self._route}/workspace"
-        self._uploader = Uploader(api, session_id, journal=journal, slots=slots)
+        self._uploader = Uploader(api, session_id, notes=notes, slots=slots)
         self._syncer = partial(Syncer, api, self._workspace_route, self._uploader)
 
     def __repr__(self) -> str:

@@ -46,7 +46,7 @@ async def until(event: asyncio.Event, work: Awaitable[None]) -> None:
         await asyncio.gather(working, waiting, return_exceptions=True)
 
 
-async def seen_through(work: Coroutine[Any, Any, None], *, seconds: float) -> None:
+async def finish_despite_cancel(work: Coroutine[Any, Any, None], *, seconds: float) -> None:
     """If the caller is cancelled, the work gets that long to end first."""
     working = asyncio.create_task(work)
     try:
@@ -57,7 +57,7 @@ async def seen_through(work: Coroutine[Any, Any, None], *, seconds: float) -> No
         raise
 
 
-async def to_thread_uncut(work: Callable[..., Item], *arguments: object) -> Item:
+async def to_thread_uncancelled(work: Callable[..., Item], *arguments: object) -> Item:
     """If the caller is cancelled, the work ends first. What it uses must not be closed under it."""
     working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
     try:

@@ -2,8 +2,8 @@ from unittest.mock import patch
 
 import pytest
 
-from holdall_service.operations import indexing, turns
-from holdall_service.stored import keys
+from holdall_service.items import keys
+from holdall_service.operations.store import index_job, writer_queue
 from tests.faults.world import World
 from tests.support.tenants import Tenant
 
@@ -11,8 +11,8 @@ from tests.support.tenants import Tenant
 @pytest.fixture
 def world(stack, monkeypatch):
     """The sweeper and the bucket's events run only when the test says so."""
-    monkeypatch.setattr(indexing, "_GATHER_SECONDS", 0)
-    monkeypatch.setattr(turns, "_STALLED_SECONDS", 0.05)
+    monkeypatch.setattr(index_job, "_GATHER_SECONDS", 0)
+    monkeypatch.setattr(writer_queue, "_STALLED_SECONDS", 0.05)
     with stack.paused("queues"), stack.paused("schedule"), Tenant(stack) as tenant:
         stack.deliver_queues()
         world = World(stack, tenant)

@@ -9,10 +9,10 @@ import zipfile
 import zlib
 
 from holdall_service.content.examination import examine
-from holdall_service.stored import keys
-from holdall_service.stored.entries import FileEntry
-from holdall_service.stored.pages import Page, fingerprint
-from holdall_service.stored.work import ArchiveItem, BundleItem, UploadItem
+from holdall_service.items import keys
+from holdall_service.items.entries import FileEntry
+from holdall_service.items.pages import Page, fingerprint
+from holdall_service.items.work import ArchiveItem, BundleItem, UploadItem
 from tests.support.tenants import ok, sha256
 from tests.support.zips import MANIFEST
 

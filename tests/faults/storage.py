@@ -8,9 +8,9 @@ from moto.s3.models import s3_backends
 
 from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
-from holdall_service.stored import keys
-from holdall_service.stored.chunks import Chunk
-from holdall_service.stored.head import Head
+from holdall_service.items import keys
+from holdall_service.items.chunks import Chunk
+from holdall_service.items.head import Head
 
 
 def _partitions():

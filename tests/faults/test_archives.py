@@ -1,6 +1,6 @@
 from unittest.mock import patch
 
-from holdall_service.operations.archiving import building
+from holdall_service.operations.archives import building
 from tests.faults import promises
 from tests.faults.trials import under_every_fault
 from tests.support.samples import noise

@@ -3,12 +3,13 @@
 import pytest
 
 from holdall_service.aws.bucket import Bucket
-from holdall_service.operations import bundles, ingest, settlement
-from holdall_service.operations.archiving import contents
-from holdall_service.operations.index import Index
-from holdall_service.operations.session import Session
-from holdall_service.stored import keys
-from holdall_service.stored.head import Head
+from holdall_service.items import keys
+from holdall_service.items.head import Head
+from holdall_service.operations.archives import contents
+from holdall_service.operations.files import bundles
+from holdall_service.operations.store.index import Index
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import ingest, settlement
 from tests.faults import trials
 from tests.faults.injection import Strike, intercepting, killed_after
 from tests.support.samples import noise

@@ -9,7 +9,7 @@ import pytest
 
 from holdall_infra.local.calls import Reply
 from holdall_infra.local.socket_api import SocketApi
-from holdall_service.operations import broadcast
+from holdall_service.operations.feed import broadcast
 from tests.faults.injection import Strike, intercepting, torn
 from tests.faults.trials import survives_every_fault
 from tests.support.samples import PNG, noise

@@ -1,7 +1,7 @@
 import base64
 from unittest.mock import patch
 
-from holdall_service.operations import ingest
+from holdall_service.operations.uploads import ingest
 from tests.faults.trials import under_every_fault
 from tests.support.backstage import HOUR
 from tests.support.samples import PNG, noise

@@ -1,7 +1,7 @@
 from unittest.mock import patch
 
-from holdall_service.operations import indexing
-from holdall_service.stored import chunks
+from holdall_service.items import chunks
+from holdall_service.operations.store import index_job
 from tests.faults.trials import under_every_fault
 from tests.support.pictures import decoded, plain, sources
 from tests.support.samples import PNG, noise
@@ -37,10 +37,10 @@ def test_a_large_commit_and_its_index_job(world):
     session = world.session()
     # Small chunks and a low bar make a commit of few files as complex as one of thousands.
     with (
-        patch("holdall_service.operations.changes._COSTLY_CHANGES", 4),
-        patch("holdall_service.operations.session._INDEXED_IN_PLACE", 4),
+        patch("holdall_service.operations.workspace.changes._COSTLY_CHANGES", 4),
+        patch("holdall_service.operations.store.session._INDEXED_IN_PLACE", 4),
         patch.dict(chunks.pack.__kwdefaults__, most=3),
-        patch.object(indexing, "_PAGES_PER_WRITE", 16),
+        patch.object(index_job, "_PAGES_PER_WRITE", 16),
     ):
         yield
         session.push({f"src/{n}.bin": noise(16, n) for n in range(8)})

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from holdall_service.handlers import runtime
-from holdall_service.stored import keys
+from holdall_service.items import keys
 from tests.faults import promises, storage
 from tests.faults.mirror import Mirror
 from tests.support.backstage import HOUR

@@ -12,8 +12,8 @@ from typing import Annotated, Literal, Union, get_args, get_origin, get_type_hin
 from pydantic import BaseModel
 
 import holdall_service
-from holdall_service.stored.chunks import Chunk, Run
-from holdall_service.stored.item import Item, SessionItem
+from holdall_service.items.chunks import Chunk, Run
+from holdall_service.items.item import Item, SessionItem
 
 PINS = Path(__file__).with_suffix(".json")
 # Models that an item keeps inside a field of bytes.

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from holdall_service.handlers import runtime
-from holdall_service.stored import keys
-from holdall_service.stored.head import Head
-from holdall_service.stored.messages import MessageItem
-from holdall_service.stored.work import UploadItem
+from holdall_service.items import keys
+from holdall_service.items.head import Head
+from holdall_service.items.messages import MessageItem
+from holdall_service.items.work import UploadItem
 from tests.formats import pins
 from tests.support import backstage
 from tests.support.tenants import refusal

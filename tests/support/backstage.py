@@ -15,10 +15,10 @@ from moto.dynamodb.models import dynamodb_backends
 from holdall_infra.local.roles import current_role
 from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
-from holdall_service.operations.sweep import sweep
-from holdall_service.operations.tasks import run_job
-from holdall_service.stored import keys
-from holdall_service.stored.head import Head
+from holdall_service.items import keys
+from holdall_service.items.head import Head
+from holdall_service.operations.background.job_kinds import run_job
+from holdall_service.operations.background.sweep import sweep
 
 HOUR = 3600
 OK = SimpleNamespace(status_code=200)

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from holdall_service.protocol.limits import GIB, MIB
 from holdall_service.protocol.paths import unsafe_link_because
 from holdall_service.zips import plan
+from holdall_service.zips.headers import ZipEntry
 from holdall_service.zips.plan import Member, Range
 from holdall_service.zips.portable_links import portable_targets
 from holdall_service.zips.portable_names import portable_paths
-from holdall_service.zips.records import ZipEntry
 from tests.support.zips import READERS, check_with
 
 NEAR_THE_EDGES = st.builds(

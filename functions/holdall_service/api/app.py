@@ -8,7 +8,7 @@ from fastapi.middleware.cors import CORSMiddleware
 from holdall_service import __version__
 from holdall_service.api.envelope import Envelope
 from holdall_service.api.responses import answer_errors
-from holdall_service.operations.service import Service
+from holdall_service.operations.store.service import Service
 
 
 def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from holdall_service.api.large_answers import fitted
 from holdall_service.api.responses import refused
-from holdall_service.operations.failures import refusal_for
+from holdall_service.operations.store.failures import refusal_for
 from holdall_service.protocol.errors import Code
 from holdall_service.telemetry import count, logger
 

@@ -8,8 +8,8 @@ from isal import isal_zlib
 from pydantic import TypeAdapter, ValidationError
 
 from holdall_service.api.responses import to_bucket
-from holdall_service.operations.session import Session
-from holdall_service.operations.spills import spill
+from holdall_service.operations.files.large_responses import spill
+from holdall_service.operations.store.session import Session
 from holdall_service.protocol.limits import KIB
 
 # Lambda's 6 MB counts the body as a JSON string: text with its escapes, and other bytes as base64.

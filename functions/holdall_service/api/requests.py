@@ -10,9 +10,9 @@ from typing import Annotated
 from fastapi import Depends, Header, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from holdall_service.operations.access import Caller, authenticate, open_session
-from holdall_service.operations.service import Service
-from holdall_service.operations.session import Session
+from holdall_service.operations.store.access import Caller, authenticate, open_session
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
 from holdall_service.protocol.tokens import Scope
 
 _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT")

@@ -1,4 +1,4 @@
-"""The bucket. Its keys are in `stored/keys.py`."""
+"""The bucket. Its keys are in `items/keys.py`."""
 
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager

@@ -12,9 +12,9 @@ from botocore.exceptions import ClientError
 
 from holdall_service.aws.clients import Clients, error_code
 from holdall_service.aws.concurrency import attempts, batches, in_parallel
-from holdall_service.stored import keys
-from holdall_service.stored.item import Item
-from holdall_service.stored.keys import Key, Partition, Table
+from holdall_service.items import keys
+from holdall_service.items.item import Item
+from holdall_service.items.keys import Key, Partition, Table
 
 TRANSACTION_ITEMS = 100
 ItemT = TypeVar("ItemT", bound=Item)

@@ -12,9 +12,9 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.handlers import runtime
 from holdall_service.handlers.batches import each_record
-from holdall_service.operations.announcing import announce
-from holdall_service.operations.broadcast import broadcast
-from holdall_service.stored import keys
+from holdall_service.items import keys
+from holdall_service.operations.feed.broadcast import broadcast
+from holdall_service.operations.feed.eventbridge import announce
 from holdall_service.telemetry import observed
 
 
@@ -25,7 +25,7 @@ def handler(event: dict[str, Any], _: LambdaContext) -> PartialItemFailureRespon
         by_session[keys.sid_of(_key(record).pk)].append(record)
 
     def answer(sid: str) -> PartialItemFailureResponse:
-        # One ring is enough for a session, and its first record is the one to come back if it fails.
+        # One broadcast serves all of a session's records. If it fails, Lambda retries from the first.
         chunks = [key for key in map(_key, by_session[sid]) if key.pk == keys.log(sid).pk]
         steps = [partial(broadcast, runtime.service(), sid), partial(announce, runtime.service(), chunks)]
         first = {"Records": by_session[sid][:1]}

@@ -11,7 +11,7 @@ from mangum import Mangum
 from holdall_service.api.app import build_app
 from holdall_service.api.topics import routers
 from holdall_service.handlers import runtime
-from holdall_service.operations.service import Service
+from holdall_service.operations.store.service import Service
 from holdall_service.telemetry import Handler, observed
 
 

@@ -10,8 +10,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
 from holdall_service.handlers.batches import each_record
-from holdall_service.operations.ingest import object_arrived
-from holdall_service.stored.keys import OBJECTS
+from holdall_service.items.keys import OBJECTS
+from holdall_service.operations.uploads.ingest import object_arrived
 from holdall_service.telemetry import observed
 
 

@@ -5,9 +5,10 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
-from holdall_service.operations import archives, closing
-from holdall_service.operations.access import check_session_id
-from holdall_service.operations.session import Session
+from holdall_service.operations.archives import archives
+from holdall_service.operations.lifecycle import closing
+from holdall_service.operations.store.access import check_session_id
+from holdall_service.operations.store.session import Session
 from holdall_service.protocol.archives import NewArchive
 from holdall_service.protocol.errors import NoSuchSession
 from holdall_service.telemetry import logger, observed

@@ -4,7 +4,7 @@ import gc
 import os
 from functools import cache
 
-from holdall_service.operations.service import Service, connect
+from holdall_service.operations.store.service import Service, connect
 from holdall_service.settings import Settings
 
 

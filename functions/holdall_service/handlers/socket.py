@@ -5,8 +5,8 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
-from holdall_service.operations import sockets
-from holdall_service.operations.failures import refusal_for
+from holdall_service.operations.feed import sockets
+from holdall_service.operations.store.failures import refusal_for
 from holdall_service.telemetry import logger, observed
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
-from holdall_service.operations.sweep import sweep
+from holdall_service.operations.background.sweep import sweep
 from holdall_service.telemetry import observed
 
 # Left for the batch that is under way when time runs out.

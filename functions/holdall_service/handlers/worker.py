@@ -5,9 +5,9 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
-from holdall_service.operations.archiving.fanning import run_share
-from holdall_service.operations.tasks import run_job
-from holdall_service.stored.keys import Key
+from holdall_service.items.keys import Key
+from holdall_service.operations.archives.fan_out import run_share
+from holdall_service.operations.background.job_kinds import run_job
 from holdall_service.telemetry import observed
 
 

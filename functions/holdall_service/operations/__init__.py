@@ -1,1 +1,1 @@
-"""The rules: what each request, event and job does."""
+"""The service's rules, in a folder for each subject. pyproject.toml says which may import which."""

@@ -84,3 +84,9 @@ class NoSuchSession(Refusal):
         super().__init__(
             Code.SESSION_NOT_FOUND, f"There is no session '{session_id}' that this token reaches."
         )
+
+
+def idempotency_mismatch() -> Refusal:
+    return Refusal(
+        Code.IDEMPOTENCY_MISMATCH, "This Idempotency-Key was used for a different request. Use a new key."
+    )

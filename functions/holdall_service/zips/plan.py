@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from holdall_service.protocol.limits import MIB
-from holdall_service.zips import records
-from holdall_service.zips.records import ZipEntry
+from holdall_service.zips import headers
+from holdall_service.zips.headers import ZipEntry
 
 SMALLEST_PART = 5 * MIB
 MOST_PARTS = 10_000
@@ -53,12 +53,12 @@ def lay_out(members: Iterable[Member]) -> list[Piece]:
     directory = []
     offset = 0
     for entry, data in _in_extraction_order(members):
-        header, record = records.member_records(entry, offset)
+        header, record = headers.member_records(entry, offset)
         pieces.append(header)
         pieces += data
         directory.append(record)
         offset += len(header) + entry.packed_size
-    end = records.end_records(entries=len(directory), offset=offset, size=sum(map(len, directory)))
+    end = headers.end_records(entries=len(directory), offset=offset, size=sum(map(len, directory)))
     return [*pieces, b"".join([*directory, end])]
 
 

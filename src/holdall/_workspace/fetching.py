@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from isal import isal_zlib
 
-from holdall._claims import open_scratch
 from holdall._downloads import Download, Stored
 from holdall._errors import CorruptDownload, HoldallError, NotFound, Unavailable, local_file
 from holdall._http import Api, refusal_in
+from holdall._locks import open_scratch
 from holdall._progress import Meter
 from holdall._retries import Backoff
-from holdall._tasks import to_thread_uncut, together
+from holdall._tasks import to_thread_uncancelled, together
 from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST, MIB
 from holdall_service.protocol.workspaces import Links, WantedLinks, WorkspaceFile
 
@@ -73,7 +73,7 @@ class Fetcher:
             (file, _checked(file, data[file.offset - span.start :][: file.length])) for file in span.files
         )
         async with self._writing:
-            await to_thread_uncut(self._deliver, files)
+            await to_thread_uncancelled(self._deliver, files)
         self._meter.add(sum(file.size for file in span.files))
 
     async def _range(self, span: _Span) -> memoryview:
@@ -112,7 +112,7 @@ class Fetcher:
         with local_file("write", scratch), open_scratch(scratch) as target:
             await Download(self._api, stored, target, self._meter.share()).run()
         async with self._writing:
-            await to_thread_uncut(self._deliver, [(file, scratch)])
+            await to_thread_uncancelled(self._deliver, [(file, scratch)])
 
 
 def _spans(files: Sequence[WorkspaceFile]) -> Iterator[_Span]:

@@ -10,10 +10,10 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
-from holdall._claims import claim
 from holdall._disk.reader import Reader
 from holdall._disk.root import Root
 from holdall._errors import LocalFileError, UnexpectedAnswer, local_file
+from holdall._locks import try_lock
 from holdall._workspace.state import State
 from holdall_service.protocol.paths import STATE_FOLDER
 
@@ -84,7 +84,7 @@ async def held(folder: Path) -> AsyncIterator[Local]:
             raise LocalFileError(f"{own} is a symbolic link. Remove it.")
         with suppress(FileExistsError), (own / ".gitignore").open("x") as file:
             file.write("*\n")
-        while (lock := claim(own / "lock")) is None:
+        while (lock := try_lock(own / "lock")) is None:
             await asyncio.sleep(0.02)
     copies = own / "copies"
     with lock:

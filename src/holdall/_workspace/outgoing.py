@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from holdall._disk.program import Captured
 from holdall._disk.stamps import IS_POSIX, Stamp
-from holdall._packing import content_fields
+from holdall._uploads.packing import content_fields
 from holdall._workspace.local import Local
 from holdall._workspace.scan import Scan, hash_of_target
 from holdall._workspace.state import Known, mode_of, reliable

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator
 
 from holdall._disk.program import Captured
 from holdall._errors import LimitExceeded
-from holdall._tasks import to_thread_uncut, together
+from holdall._tasks import to_thread_uncancelled, together
 from holdall._workspace import journals
 from holdall._workspace.differences import differences
 from holdall._workspace.local import Local
@@ -51,7 +51,7 @@ class Push:
         """If a limit refused some files, the sender has the `refusal`."""
         await self._sender.recover()
         self._held_back = held_back
-        await self._send_all(requests(await to_thread_uncut(self._plan)))
+        await self._send_all(requests(await to_thread_uncancelled(self._plan)))
         self._state.update(files=self._unchanged)
         self._sender.meter.add(self._unchanged_bytes)
         await self._sender.finish()

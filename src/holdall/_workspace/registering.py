@@ -7,9 +7,9 @@ from contextlib import ExitStack
 from holdall._disk.reader import open_in_this_process
 from holdall._errors import InvalidRequest
 from holdall._http import Api, checked
-from holdall._packing import content_fields
-from holdall._sources import File, Source, content_of
-from holdall._uploads import Uploader
+from holdall._uploads.packing import content_fields
+from holdall._uploads.sources import File, Source, content_of
+from holdall._uploads.uploader import Uploader
 from holdall._workspace import outgoing, sending
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.limits import MEMBER_BYTES

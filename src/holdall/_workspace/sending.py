@@ -18,8 +18,8 @@ from holdall._errors import (
 )
 from holdall._http import Api
 from holdall._progress import Meter, OnProgress
-from holdall._sources import CapturedContent
-from holdall._uploads import Uploader
+from holdall._uploads.sources import CapturedContent
+from holdall._uploads.uploader import Uploader
 from holdall._workspace.local import Local
 from holdall._workspace.outgoing import Change, Outgoing
 from holdall._workspace.reports import Skipped, unreadable

@@ -13,11 +13,11 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import from_json, to_json
 
-from holdall._claims import open_scratch
 from holdall._disk.program import Captured
 from holdall._disk.root import Root
 from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._errors import LocalFileError, local_file
+from holdall._locks import open_scratch
 from holdall_service.protocol.names import UPLOADS_FOLDER
 from holdall_service.protocol.paths import STATE_FOLDER
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Self
 
 from holdall._errors import HoldallError
-from holdall._tasks import to_thread_uncut
+from holdall._tasks import to_thread_uncancelled
 from holdall._workspace.differences import differences
 from holdall._workspace.push import FROM_BEFORE
 from holdall._workspace.reports import Pushed, Skipped
@@ -35,7 +35,7 @@ class AsyncStep:
         async with self._syncer.scanned() as scanned:
             state = scanned.local.state
             if "in_step" not in state.notes:
-                state.note_step(await to_thread_uncut(_changed_before, scanned))
+                state.note_step(await to_thread_uncancelled(_changed_before, scanned))
             self._before = dict(state.before_step)
             self._info = scanned.info
             self._tables = state.tables()
@@ -71,7 +71,7 @@ class AsyncStep:
         try:
             async with self._syncer.scanned(info=self._info) as scanned:
                 held_back = self._resume(scanned)
-                written, gone, skipped = await to_thread_uncut(differences, scanned.local, scanned.scan)
+                written, gone, skipped = await to_thread_uncancelled(differences, scanned.local, scanned.scan)
         except HoldallError as error:
             return f"The step's files were not published, and cannot be listed: {error}"
         paths = (written | gone) - all_folders_of(written | gone)

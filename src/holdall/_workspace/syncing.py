@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 from holdall._errors import CorruptDownload, Forbidden, LocalFileError, NotFound, local_file
 from holdall._http import Api
 from holdall._progress import Meter, OnProgress
-from holdall._tasks import side_by_side, to_thread_uncut
-from holdall._uploads import Uploader
+from holdall._tasks import side_by_side, to_thread_uncancelled
+from holdall._uploads.uploader import Uploader
 from holdall._workspace.fetching import Fetcher
 from holdall._workspace.local import Local, held, remove_scratch
 from holdall._workspace.outgoing import Change, ChangeBuilder
@@ -58,7 +58,7 @@ class Syncer:
     async def look(self) -> Scan:
         """Makes no request."""
         async with held(self.folder) as local:
-            return (await to_thread_uncut(self._scan, local))[1]
+            return (await to_thread_uncancelled(self._scan, local))[1]
 
     @asynccontextmanager
     async def scanned(
@@ -68,10 +68,12 @@ class Syncer:
             if will_read:
                 local.reader.start()
             if info:
-                rules, found = await to_thread_uncut(self._scan, local)
+                rules, found = await to_thread_uncancelled(self._scan, local)
             else:
-                info, (rules, found) = await side_by_side(self._info(), to_thread_uncut(self._scan, local))
-            await to_thread_uncut(local.load_state, info.workspace_id)
+                info, (rules, found) = await side_by_side(
+                    self._info(), to_thread_uncancelled(self._scan, local)
+                )
+            await to_thread_uncancelled(local.load_state, info.workspace_id)
             yield Scanned(local, rules, found, info)
 
     async def push(
@@ -103,8 +105,8 @@ class Syncer:
         """Sends one file, whatever the rules say and even if its bytes are the same."""
         path = said["path"]
         async with held(self.folder) as local:
-            clock = await to_thread_uncut(local.clock)
-            await to_thread_uncut(local.load_state, (await self._info()).workspace_id)
+            clock = await to_thread_uncancelled(local.clock)
+            await to_thread_uncancelled(local.load_state, (await self._info()).workspace_id)
             sender = self._sender(local, node_id, None)
             await sender.recover()
             with local_file("read", self.folder / path):
@@ -130,7 +132,7 @@ class Syncer:
         async with held(self.folder) as local:
             snapshot: Snapshot | None = await listing()
             assert snapshot
-            await to_thread_uncut(local.load_state, snapshot.workspace_id)
+            await to_thread_uncancelled(local.load_state, snapshot.workspace_id)
             if any(local.state.sending.values()):
                 # A token that may only read cannot ask, and its paths then count as local edits.
                 with suppress(Forbidden):
@@ -153,7 +155,7 @@ class Syncer:
         if files:
             self.make_folder()
             async with held(self.folder) as local:
-                await to_thread_uncut(local.load_state, workspace_id)
+                await to_thread_uncancelled(local.load_state, workspace_id)
                 restore = partial(self._fetch, files=files, entries=[], is_all=False, progress=None)
                 pulled = await self._pulling(local, restore, force=True)
             paths = {file.path for file in files}
@@ -164,11 +166,11 @@ class Syncer:
         self, local: Local, restore: Callable[[Pull], Awaitable[None]], *, force: bool
     ) -> Pulled:
         with local_file("update", self.folder):
-            pull = await to_thread_uncut(partial(Pull, local, Rules(include=self.include), force=force))
+            pull = await to_thread_uncancelled(partial(Pull, local, Rules(include=self.include), force=force))
             try:
                 await restore(pull)
             finally:
-                pulled = await to_thread_uncut(pull.end)
+                pulled = await to_thread_uncancelled(pull.end)
         remove_scratch(pull.placer.scratch)
         local.state.compact()
         return pulled
@@ -182,7 +184,7 @@ class Syncer:
         is_all: bool,
         progress: OnProgress | None,
     ) -> None:
-        wanted = await to_thread_uncut(partial(pull.begin, files, entries, is_all=is_all))
+        wanted = await to_thread_uncancelled(partial(pull.begin, files, entries, is_all=is_all))
         meter = Meter(sum(file.size for file in wanted), progress)
         fetcher = Fetcher(self.api, self.route, scratch=pull.placer.scratch, meter=meter, deliver=pull.place)
         await fetcher.fetch(wanted)

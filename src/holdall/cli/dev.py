@@ -48,7 +48,7 @@ def dev(
     def announce(stack: "LocalStack") -> None:
         fragment = {"token": stack.token}
         if demo:
-            from holdall_infra.local.demo import Demo
+            from holdall.cli.demo import Demo
 
             fragment["session"] = running.enter_context(Demo(stack.url, stack.token)).open_session()
         workbench = f"{stack.url}/#{urlencode(fragment)}"

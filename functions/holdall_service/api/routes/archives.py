@@ -7,7 +7,7 @@ from fastapi import Body, Query, Request, Response
 from holdall_service.api.requests import MayRedirect, ToRead
 from holdall_service.api.responses import WAIT_SECONDS, Hop, longest_wait, next_hop, to_bucket
 from holdall_service.api.router import topic
-from holdall_service.operations import archives
+from holdall_service.operations.archives import archives
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.errors import Code, Refusal
 

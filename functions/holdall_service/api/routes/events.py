@@ -8,9 +8,9 @@ from pydantic import BaseModel, Field
 from holdall_service.api.requests import TheCaller, ToRead
 from holdall_service.api.responses import as_json, continuation, longest_wait
 from holdall_service.api.router import topic
-from holdall_service.operations import polling
-from holdall_service.operations.access import Caller
-from holdall_service.operations.session import Session
+from holdall_service.operations.feed import polling
+from holdall_service.operations.store.access import Caller
+from holdall_service.operations.store.session import Session
 from holdall_service.protocol.events import ArtifactEvent, Event, EventPage
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.names import split_commas

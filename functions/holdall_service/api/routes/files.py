@@ -15,11 +15,12 @@ from holdall_service.api.requests import (
 )
 from holdall_service.api.responses import as_json, to_bucket
 from holdall_service.api.router import topic
-from holdall_service.operations import files, links, purge
-from holdall_service.operations.session import Session
+from holdall_service.items.entries import FileEntry
+from holdall_service.operations.files import files, links
+from holdall_service.operations.lifecycle import purge
+from holdall_service.operations.store.session import Session
 from holdall_service.protocol.attachments import Listing, Meta, Versions
 from holdall_service.protocol.tokens import Scope
-from holdall_service.stored.entries import FileEntry
 
 router = topic("Files")
 

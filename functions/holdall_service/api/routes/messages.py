@@ -7,8 +7,9 @@ from fastapi import Body, Query, Request, Response
 from holdall_service.api.requests import IdempotencyKey, TheCaller, TheService, ToMessage, ToRead
 from holdall_service.api.responses import Hop, as_json, next_hop
 from holdall_service.api.router import topic
-from holdall_service.operations import access, messages, projection
-from holdall_service.operations.prepared import OutOfTime
+from holdall_service.operations.messages import messages, projection
+from holdall_service.operations.messages.prepared_images import OutOfTime
+from holdall_service.operations.store import access
 from holdall_service.protocol.messages import Execute, Message, MessagePage, NewMessage, Started
 from holdall_service.protocol.projections import NewProjection, Projection
 from holdall_service.protocol.tokens import Scope

@@ -7,7 +7,8 @@ from fastapi import Body, Query
 from holdall_service import __version__
 from holdall_service.api.requests import IdempotencyKey, TheCaller, TheService, ToAdminister, ToRead
 from holdall_service.api.router import topic
-from holdall_service.operations import access, closing, erasure, sessions, tenants
+from holdall_service.operations.lifecycle import closing, directory, erasure, tenants
+from holdall_service.operations.store import access
 from holdall_service.protocol.names import SESSION_ID
 from holdall_service.protocol.sessions import Config, Erasure, NewSession, SessionInfo, SessionPage, Usage
 from holdall_service.protocol.tokens import NewToken, Token
@@ -24,7 +25,7 @@ async def create_session(
     wanted: Annotated[NewSession | None, Body()] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> SessionInfo:
-    return sessions.create(service, caller, wanted or NewSession(), idempotency_key=idempotency_key)
+    return directory.create(service, caller, wanted or NewSession(), idempotency_key=idempotency_key)
 
 
 @router.get("/sessions")
@@ -34,26 +35,26 @@ async def list_sessions(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
     page: _Page = None,
 ) -> SessionPage:
-    return sessions.list_page(service, caller, limit=limit, page=page)
+    return directory.list_page(service, caller, limit=limit, page=page)
 
 
 @router.get("/sessions/{session_id}")
 async def get_session(session: ToRead) -> SessionInfo:
-    return sessions.describe(session.service, session.head)
+    return directory.describe(session.service, session.head)
 
 
 @router.post("/sessions/{session_id}/close")
 async def close_session(session: ToAdminister) -> SessionInfo:
     """Refuses new files, cancels pending uploads and builds the archive. Reads and purges go on."""
     closing.close(session)
-    return sessions.describe(session.service, session.head)
+    return directory.describe(session.service, session.head)
 
 
 @router.delete("/sessions/{session_id}", status_code=202)
 async def delete_session(session: ToAdminister) -> SessionInfo:
     """The session is unknown from now on, and is erased in the background. Its id cannot be used again."""
     erasure.delete(session)
-    return sessions.describe(session.service, session.head)
+    return directory.describe(session.service, session.head)
 
 
 @router.get("/sessions/{session_id}/erasure")

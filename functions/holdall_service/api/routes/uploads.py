@@ -4,7 +4,8 @@ from fastapi import Request, UploadFile
 
 from holdall_service.api.requests import IdempotencyKey, TheCaller, ToUploadOrChange, ToUploadTo
 from holdall_service.api.router import topic
-from holdall_service.operations import access, bundled_uploads, uploads
+from holdall_service.operations.store import access
+from holdall_service.operations.uploads import small_uploads, uploads
 from holdall_service.protocol.attachments import Attachment, Attachments
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import FORM_UPLOAD_BYTES
@@ -49,7 +50,7 @@ async def upload_small_files(
     session: ToUploadTo, body: SmallFiles, idempotency_key: IdempotencyKey = None
 ) -> Attachments:
     """Many files of up to 1 MiB inside one request, stored all or none."""
-    return bundled_uploads.store(session, body.files, idempotency_key=idempotency_key)
+    return small_uploads.store(session, body.files, idempotency_key=idempotency_key)
 
 
 @router.post("/sessions/{session_id}/uploads")

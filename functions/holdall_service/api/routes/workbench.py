@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Response
 
 from holdall_service.api.requests import TheService
-from holdall_service.operations.service import Service
+from holdall_service.operations.store.service import Service
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.skip_list import skip_list
 

@@ -5,7 +5,7 @@ from fastapi import Response
 from holdall_service.api.requests import IdempotencyKey, ToChange, ToRead, ToReadOrChange
 from holdall_service.api.responses import as_json
 from holdall_service.api.router import topic
-from holdall_service.operations import changes, snapshots
+from holdall_service.operations.workspace import changes, pulling
 from holdall_service.protocol.workspaces import (
     Changed,
     Changes,
@@ -22,7 +22,7 @@ router = topic("Workspaces")
 
 @router.get("/sessions/{session_id}/workspace")
 async def get_workspace(session: ToReadOrChange) -> WorkspaceInfo:
-    return snapshots.info(session)
+    return pulling.info(session)
 
 
 @router.post("/sessions/{session_id}/workspace/changes")
@@ -42,10 +42,10 @@ async def recover_changes(session: ToChange, body: Unanswered) -> Recovered:
 @router.get("/sessions/{session_id}/workspace/files", response_model=Snapshot)
 async def get_snapshot(session: ToRead) -> Response:
     """Every file and upload at one sequence, with where its bytes lie."""
-    return as_json(snapshots.snapshot(session))
+    return as_json(pulling.snapshot(session))
 
 
 @router.post("/sessions/{session_id}/workspace/links")
 async def link_objects(session: ToRead, body: WantedLinks) -> Links:
     """Short-lived links to the objects that a snapshot names. Range works."""
-    return snapshots.links(session, body.objects)
+    return pulling.links(session, body.objects)

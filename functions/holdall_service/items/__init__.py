@@ -1,0 +1,1 @@
+"""The format of each item in the tables, and every key in the tables and the bucket."""

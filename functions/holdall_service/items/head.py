@@ -1,0 +1,55 @@
+"""A session's head: its state, its counts, and its lock."""
+
+import hashlib
+from typing import Literal
+
+from holdall_service.items.item import SessionItem
+from holdall_service.protocol.limits import LoweredLimits
+from holdall_service.protocol.sessions import SessionState
+
+
+class Head(SessionItem):
+    """Outlives its session as a tombstone, so that the id is never used again."""
+
+    salt: str
+    request: str | None = None
+    """A digest of the request that made it, if that had an Idempotency-Key."""
+    state: SessionState = "open"
+    created_at: float
+    limits: LoweredLimits = LoweredLimits()
+    idle_seconds: int = 0
+    clean_on_close: bool = False
+    retention_days: float = 0
+
+    active_at: float = 0
+    erasure: Literal["emptied", "erased"] | None = None
+    closed_at: float | None = None
+    closing_archive: str | None = None
+    """The id of the one that is current."""
+    cleaned_archive: str | None = None
+    """Set once the uploads may be removed: the key of the object that holds them."""
+
+    sequence: int = 0
+    files_sequence: int = 0
+    """The last event that changed a file."""
+    last_message: int = 0
+    indexed: int = 0
+    """The index covers the log up to here."""
+    indexing: bool = False
+    """A job is bringing the index up to date."""
+    crowded_at: float = 0
+    """When a commit last had to wait for other writers."""
+    purged_at: int = 0
+    """The last event that purged a file."""
+    rewrites: int = 0
+    """How often purges have rewritten the log."""
+
+    files: int = 0
+    versions: int = 0
+    stored_bytes: int = 0
+    pending_uploads: int = 0
+    pending_bytes: int = 0
+
+    def derive(self, *parts: str) -> str:
+        """An id that is the same for the same parts, and says nothing about them."""
+        return hashlib.blake2s("\0".join(parts).encode(), key=self.salt.encode(), digest_size=16).hexdigest()

@@ -1,0 +1,18 @@
+"""Background work, as the commit that asks for it stores it."""
+
+from typing import Literal
+
+from holdall_service.items.item import SessionItem
+
+JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clean", "tenant"]
+
+
+class Job(SessionItem):
+    """While a worker holds it, `due_at` is the end of its lease."""
+
+    kind: JobKind
+    subject: str = ""
+    attempts: int = 0
+    rounds: int = 0
+    """How often it has run through and asked to run again."""
+    leased: bool = False

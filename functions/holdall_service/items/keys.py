@@ -1,0 +1,124 @@
+"""Every key format, in the tables and in the bucket.
+
+`sid` is a session's random internal id. What a session owns in the Catalog is spread over 16 partition keys,
+since DynamoDB takes 1,000 write units a second on each.
+"""
+
+import hashlib
+import zlib
+from typing import Literal, NamedTuple
+
+Table = Literal["catalog", "events"]
+
+SHARDS = 16
+DUE_SHARDS = 4
+OBJECTS, BUNDLES, ARCHIVES, CLOSED, SPILLS = "objects", "bundles", "archives", "closed", "tmp"
+PREPARED = "prepared"
+# What is made from files, and can be made again.
+DERIVED_AREAS = (SPILLS, PREPARED)
+AREAS = (OBJECTS, BUNDLES, ARCHIVES, CLOSED, *DERIVED_AREAS)
+UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
+HEAD, PAGE, GRANT = "head", "page", "grant"
+
+
+class Key(NamedTuple):
+    table: Table
+    pk: str
+    sk: str
+
+    @property
+    def kind(self) -> str:
+        return self.sk.partition("#")[0]
+
+
+class Partition(NamedTuple):
+    table: Table
+    pk: str
+
+    def key(self, sk: str) -> Key:
+        return Key(self.table, self.pk, sk)
+
+
+def head(tenant: str, session_id: str) -> Key:
+    # A session id has no "#", so no tenant's name can make another tenant's key.
+    # It is hashed so that a tombstone names nobody.
+    return Key("catalog", "session#" + hashlib.sha256(f"{session_id}#{tenant}".encode()).hexdigest(), HEAD)
+
+
+def directory(tenant: str) -> Partition:
+    return Partition("catalog", f"tenant#{tenant}")
+
+
+def shards(sid: str) -> list[Partition]:
+    return [Partition("catalog", f"{sid}#{shard}") for shard in range(SHARDS)]
+
+
+def owned(sid: str, kind: str, name: str) -> Key:
+    return Key("catalog", f"{sid}#{zlib.crc32(name.encode()) % SHARDS}", f"{kind}#{name}")
+
+
+def writer_queue(sid: str) -> Partition:
+    return Partition("catalog", f"{sid}#turns")
+
+
+def grant(connection_id: str) -> Key:
+    return Key("catalog", f"socket#{connection_id}", GRANT)
+
+
+def due_shard(key: Key) -> str:
+    return str(zlib.crc32(key.pk.encode()) % DUE_SHARDS)
+
+
+def log(sid: str) -> Partition:
+    return Partition("events", f"{sid}#log")
+
+
+def chunk(sid: str, last_sequence: int) -> Key:
+    return log(sid).key(f"{last_sequence:012}")
+
+
+def messages(sid: str) -> Partition:
+    return Partition("events", f"{sid}#messages")
+
+
+def message(sid: str, sequence: int) -> Key:
+    return messages(sid).key(f"{sequence:012}")
+
+
+def subscriptions(sid: str) -> Partition:
+    return Partition("events", f"{sid}#sockets")
+
+
+def broadcast_triggers(sid: str) -> Partition:
+    return Partition("events", f"{sid}#bells")
+
+
+def partitions(sid: str) -> list[Partition]:
+    """All that a session owns, but its head."""
+    return [
+        *shards(sid),
+        writer_queue(sid),
+        log(sid),
+        messages(sid),
+        subscriptions(sid),
+        broadcast_triggers(sid),
+    ]
+
+
+def sid_of(pk: str) -> str:
+    return pk.partition("#")[0]
+
+
+def in_bucket(area: str, sid: str, name: str = "") -> str:
+    return f"{area}/{sid}/{name}"
+
+
+def archive_object(area: str, sid: str, sequence: int, name: str = "") -> str:
+    """Sorts by sequence, so that a purge can remove the archives from before it."""
+    return in_bucket(area, sid, f"{sequence:012}-{name}")
+
+
+def object_owner(object_key: str) -> Key:
+    """The key of the upload that may claim this object."""
+    sid, _, name = object_key.removeprefix(f"{OBJECTS}/").partition("/")
+    return owned(sid, UPLOAD, name)

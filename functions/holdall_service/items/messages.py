@@ -1,0 +1,29 @@
+"""A message as one Events item, keyed by its sequence. Folding the log then never reads a long text."""
+
+from typing import Self
+
+from isal import isal_zlib
+
+from holdall_service.items.item import Item
+
+
+class MessageItem(Item):
+    message_id: str
+    request: str
+    """A digest of what was asked, to catch an Idempotency-Key used for something else."""
+    at: float
+    text: str
+    cited: list[tuple[str, int]]
+    workflow: str | None
+
+    @property
+    def sequence(self) -> int:
+        return int(self.key.sk)
+
+    def body(self) -> bytes:
+        # As JSON, 256 KiB of control characters would be four times an item's limit.
+        return isal_zlib.compress(super().body(), 2)
+
+    @classmethod
+    def from_body(cls, body: bytes) -> Self:
+        return super().from_body(isal_zlib.decompress(body))

@@ -1,0 +1,1 @@
+"""Requesting and building a session's zip."""

@@ -1,0 +1,151 @@
+"""Building one archive: deflate what is worth it, plan the zip, and send its parts side by side."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import accumulate
+
+from holdall_service.aws.bucket import StoredPart
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.items.work import ArchiveItem
+from holdall_service.operations.archives import contents, fan_out, rebuilding
+from holdall_service.operations.archives.shares import Deflating, Uploading
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.limits import KIB, MIB
+from holdall_service.protocol.runs import runs
+from holdall_service.zips import plan
+from holdall_service.zips.plan import Member, Part, Piece, Range
+
+# About a second of a function's network. Deflating holds its output in memory, so it gets less.
+UPLOADING_SHARE_BYTES = 64 * MIB
+DEFLATING_SHARE_BYTES = 32 * MIB
+_SLICE_BYTES = 2 * MIB
+# With 32 in flight, a request takes as long as this many bytes would.
+_REQUEST_BYTES = 32 * KIB
+# A share's pieces travel in its invocation, so their number is bounded too.
+_PIECE_BYTES = 4 * KIB
+_COPIES_IN_FLIGHT = 48
+
+
+class Build:
+    """`scratch` is a key prefix for objects that the caller removes afterwards."""
+
+    def __init__(
+        self,
+        session: Session,
+        archive: ArchiveItem,
+        *,
+        key: str,
+        scratch: str,
+        report: Callable[[float], None],
+    ) -> None:
+        self._session = session
+        self._service = session.service
+        self._archive = archive
+        self._key = key
+        self._scratch = scratch
+        self._report = report
+        self._done = self._total = 0
+        self.used_scratch = False
+
+    def run(self) -> int:
+        """Returns the zip's size. A failure leaves no multipart upload open."""
+        parts = plan.into_parts(plan.lay_out(self._members()))
+        size = sum(part.size for part in parts)
+        self._total = self._done + size
+        bucket = self._service.bucket
+        multipart_id = bucket.start_multipart(self._key)
+        try:
+            steps = [partial(self._copy, parts, multipart_id), partial(self._upload, parts, multipart_id)]
+            copied, uploaded = in_parallel(lambda step: step(), steps)
+            bucket.finish_multipart(self._key, multipart_id, sorted([*copied, *uploaded]))
+        except Exception:
+            bucket.abort(self._key, multipart_id)
+            raise
+        return size
+
+    def _members(self) -> Iterable[Member]:
+        session, archive = self._session, self._archive
+        if archive.closing and session.head.cleaned_archive:
+            return rebuilding.surviving_members(session, session.head.cleaned_archive, archive.sequence)
+        chosen = contents.chosen_at(session, archive.sequence, archive.wanted)
+        files = [each for each in chosen if not each.entry.form]
+        texts = {
+            contents.stored_range(session.head.sid, each.entry)
+            for each in files
+            if each.entry.content.compressible
+        }
+        self._total = sum(each.entry.content.stored_size for each in files) + sum(each.size for each in texts)
+        return [
+            *contents.members(session, files, self._deflate(sorted(texts))),
+            *contents.links_and_folders(session, chosen),
+            contents.manifest(session, contents.manifest_records(session, files)),
+        ]
+
+    def _deflate(self, sources: Sequence[Range]) -> dict[Range, list[Piece]]:
+        """Comes first because a part's size must be known, and a deflated size cannot be foreseen."""
+        slices = [
+            (Range(key, start, min(_SLICE_BYTES, size - start)), start + _SLICE_BYTES >= size)
+            for key, _, size in sources
+            for start in range(0, size, _SLICE_BYTES)
+        ]
+        groups = runs(slices, lambda each: each[0].size + _REQUEST_BYTES, DEFLATING_SHARE_BYTES)
+        shares = [
+            Deflating(slices=group, key=f"{self._scratch}{number}") for number, group in enumerate(groups)
+        ]
+        pieces: list[Piece] = []
+        if len(shares) == 1:
+            pieces += shares[0].deflated(self._service.bucket)
+        elif shares:
+            self.used_scratch = True
+            done = [sum(each.size for each, _ in share.slices) for share in shares]
+            results = fan_out.run_all(
+                self._service, shares, on_done=lambda number: self._advance(done[number])
+            )
+            for share, sizes in zip(shares, results, strict=True):
+                pieces += map(partial(Range, share.key), accumulate(sizes, initial=0), sizes)
+        by_key = defaultdict(list)
+        for (source, _), piece in zip(slices, pieces, strict=True):
+            by_key[source.key].append(piece)
+        return {source: _joined(by_key[source.key]) for source in sources}
+
+    def _copy(self, parts: Sequence[Part], multipart_id: str) -> list[StoredPart]:
+        def copy(part: Part) -> StoredPart:
+            [source] = part.pieces
+            assert isinstance(source, Range)
+            stored = self._service.bucket.copy_part(self._key, multipart_id, part.number, *source)
+            self._advance(source.size)
+            return stored
+
+        return in_parallel(copy, [part for part in parts if part.copied], workers=_COPIES_IN_FLIGHT)
+
+    def _upload(self, parts: Sequence[Part], multipart_id: str) -> list[StoredPart]:
+        groups = runs([part for part in parts if not part.copied], _effort, UPLOADING_SHARE_BYTES)
+        shares = [
+            Uploading.model_construct(parts=group, key=self._key, multipart_id=multipart_id)
+            for group in groups
+        ]
+        done = [sum(part.size for part in share.parts) for share in shares]
+        results = fan_out.run_all(self._service, shares, on_done=lambda number: self._advance(done[number]))
+        return [StoredPart(*each) for result in results for each in result]
+
+    def _advance(self, size: int) -> None:
+        self._done += size
+        self._report(min(0.99, self._done / self._total))
+
+
+def _effort(part: Part) -> int:
+    objects = {piece.key for piece in part.pieces if isinstance(piece, Range)}
+    return part.size + len(objects) * _REQUEST_BYTES + len(part.pieces) * _PIECE_BYTES
+
+
+def _joined(pieces: list[Piece]) -> list[Piece]:
+    """Ranges that touch become one, which may then be large enough to copy."""
+    joined = pieces[:1]
+    for piece in pieces[1:]:
+        last = joined[-1]
+        if isinstance(piece, Range) and isinstance(last, Range) and piece.key == last.key:
+            joined[-1] = last._replace(size=last.size + piece.size)
+        else:
+            joined.append(piece)
+    return joined

@@ -1,1 +1,0 @@
-"""Building a session's zip. Only the worker loads this."""

@@ -1,0 +1,24 @@
+"""What each kind of job does."""
+
+from holdall_service.items.job import JobKind
+from holdall_service.items.keys import Key
+from holdall_service.operations.archives import job as archiving
+from holdall_service.operations.lifecycle import closing, erasure, scrubbing, tenants
+from holdall_service.operations.store import index_job, jobs
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.uploads import ingest
+
+TASKS: dict[JobKind, jobs.Task] = {
+    "verify": ingest.VERIFY,
+    "archive": archiving.BUILD,
+    "clean": closing.CLEAN,
+    "close": closing.FINISH_CLOSING,
+    "scrub": scrubbing.SCRUB,
+    "tenant": tenants.DELETE_ALL,
+    "index": index_job.FOLLOW,
+    "erase": erasure.ERASE,
+}
+
+
+def run_job(service: Service, key: Key) -> None:
+    jobs.run(service, key, lambda job: TASKS[job.kind])

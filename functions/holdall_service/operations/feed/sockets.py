@@ -1,0 +1,151 @@
+"""A WebSocket's life: connecting, the frames that it sends, and leaving."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from holdall_service.aws.concurrency import attempts
+from holdall_service.aws.gateway import Gone
+from holdall_service.aws.tables import Conflict
+from holdall_service.items import keys
+from holdall_service.items.sockets import SocketGrant, Subscription
+from holdall_service.operations.feed import broadcast
+from holdall_service.operations.feed.framing import error_frame, frame
+from holdall_service.operations.feed.polling import check_cursor
+from holdall_service.operations.messages import messages
+from holdall_service.operations.store.access import Caller, authenticate, open_session, token_expired
+from holdall_service.operations.store.failures import refusal_for
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol import frames
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import EVENT_TEXT_CHARACTERS
+from holdall_service.protocol.messages import HumanInput, NewMessage
+from holdall_service.protocol.tokens import Scope
+
+# API Gateway ends every connection after two hours, and may not say so.
+_LONGEST_SECONDS = 2 * 3600 + 60
+
+
+class Incoming(NamedTuple):
+    scope: Scope
+    answer: Callable[[Service, SocketGrant, dict[str, Any]], bytes]
+
+
+def _pong(service: Service, _grant: SocketGrant, _data: dict[str, Any]) -> bytes:
+    return frame(frames.PONG, {"timestamp": service.now()})
+
+
+def _send_message(service: Service, grant: SocketGrant, data: dict[str, Any]) -> bytes:
+    try:
+        given = HumanInput.model_validate(data)
+    except ValidationError:
+        raise Refusal(Code.BAD_REQUEST, "`input` must be text, and `attachments` a list of ids.") from None
+    wanted = NewMessage(text=given.input, attachments=given.attachments)
+    sent = messages.send(Session.of(service, grant), wanted, idempotency_key=given.idempotency_key)
+    receipt = {
+        "message_id": sent.message_id,
+        "sequence": sent.sequence,
+        "input": sent.text if len(sent.text) <= EVENT_TEXT_CHARACTERS else None,
+        "attachments": [each.attachment_id for each in sent.attachments],
+    }
+    return frame(frames.INPUT_RECEIVED, receipt)
+
+
+INCOMING = {
+    frames.PING: Incoming(Scope.READ, _pong),
+    frames.HUMAN_INPUT: Incoming(Scope.MESSAGE, _send_message),
+}
+
+
+def connect(
+    service: Service, connection_id: str, *, token: str | None, session_id: str, after: str | None
+) -> None:
+    """Records the cursor. Nothing can be posted yet, so the record's own stream event brings the greeting."""
+    caller = authenticate(service, token)
+    session = open_session(service, caller, session_id, Scope.READ)
+    head, now = session.head, service.now()
+    if after is not None and not (after.isascii() and after.isdigit() and len(after) < 20):
+        raise Refusal(Code.BAD_REQUEST, "'after' must be a whole number, 0 or more.")
+    cursor = head.sequence if after is None else int(after)
+    check_cursor(session, cursor)
+    both: dict[str, Any] = {
+        "session_id": session_id,
+        "sid": head.sid,
+        "connection_id": connection_id,
+        "expires_at": min(caller.exp, now + _LONGEST_SECONDS),
+    }
+    grant = SocketGrant(
+        key=keys.grant(connection_id),
+        due_at=both["expires_at"],
+        tenant=head.tenant,
+        scope=caller.scope,
+        **both,
+    )
+    subscription = Subscription(
+        key=keys.subscriptions(head.sid).key(connection_id), connected_at=now, cursor=cursor, **both
+    )
+    for _ in attempts():
+        with suppress(Conflict):
+            service.tables.write([grant, subscription])
+            return
+        # Connection ids are unique, so that was this same event delivered twice, or a throttle.
+        if service.tables.get(SocketGrant, grant.key):
+            return
+
+
+def disconnect(service: Service, connection_id: str) -> None:
+    if grant := service.tables.get(SocketGrant, keys.grant(connection_id)):
+        broadcast.forget(service, grant.sid, connection_id)
+
+
+def receive(service: Service, connection_id: str, text: str) -> None:
+    grant = service.tables.get(SocketGrant, keys.grant(connection_id))
+    if grant is None:
+        service.gateway.close(connection_id)
+    elif grant.expires_at <= service.now():
+        expire(service, grant)
+    else:
+        _greet_first(service, grant)
+        try:
+            answer = _answer(service, grant, text)
+        except Exception as error:
+            answer = error_frame(refusal_for(error))
+        with suppress(Gone):
+            service.gateway.send(connection_id, answer)
+
+
+def expire(service: Service, grant: SocketGrant) -> None:
+    broadcast.end(service, grant.sid, grant.connection_id, token_expired())
+
+
+def _greet_first(service: Service, grant: SocketGrant) -> None:
+    """Also sends what the stream has not brought yet, so a client's heartbeat mends a lost doorbell."""
+    for _ in attempts(seconds=15):
+        subscription = service.tables.get(
+            Subscription, keys.subscriptions(grant.sid).key(grant.connection_id)
+        )
+        if subscription is None:
+            return
+        was_greeted = subscription.greeted
+        if broadcast.serve(service, subscription, broadcast.Outbox(service, grant.sid)):
+            return
+        if was_greeted:
+            broadcast.trigger_broadcast(service, grant.sid)
+            return
+
+
+def _answer(service: Service, grant: SocketGrant, text: str) -> bytes:
+    try:
+        received = frames.Frame.model_validate_json(text)
+    except ValidationError:
+        raise Refusal(Code.BAD_REQUEST, 'A frame is JSON of the form {"type": "…", "data": {…}}.') from None
+    if (incoming := INCOMING.get(received.type)) is None:
+        raise Refusal(
+            Code.BAD_REQUEST,
+            f"Unknown frame type {received.type[:64]!r}. Send one of: {', '.join(INCOMING)}.",
+        )
+    Caller(tenant=grant.tenant, scope=grant.scope, exp=grant.expires_at).require(incoming.scope)
+    return incoming.answer(service, grant, received.data or {})

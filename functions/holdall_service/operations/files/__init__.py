@@ -1,0 +1,1 @@
+"""Reading files and their bytes, and the bundles that hold small ones."""

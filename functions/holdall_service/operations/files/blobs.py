@@ -1,0 +1,49 @@
+"""Reading and copying stored bytes."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from isal import isal_zlib
+
+from holdall_service.aws.bucket import Missing
+from holdall_service.items import keys
+from holdall_service.items.entries import Blob
+from holdall_service.items.work import UploadItem
+from holdall_service.operations.store.service import Service
+
+
+def object_key(sid: str, blob: Blob) -> str:
+    return keys.in_bucket(keys.OBJECTS if blob.offset is None else keys.BUNDLES, sid, blob.object_id)
+
+
+def stream(service: Service, sid: str, blob: Blob) -> Iterator[bytes]:
+    """Raises `Missing` if a purge came first."""
+    if blob.offset is None:
+        yield from service.bucket.stream(object_key(sid, blob))
+    elif blob.size:
+        yield _member(blob, service.bucket.read_range(object_key(sid, blob), blob.offset, blob.stored_size))
+
+
+def read(service: Service, sid: str, blob: Blob) -> bytes:
+    return b"".join(stream(service, sid, blob))
+
+
+def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
+    """An object is copied inside S3. It was read when it was stored, so the copy need not be."""
+    if blob.offset is None:
+        service.bucket.copy(object_key(sid, blob), to.object_key)
+        return replace(blob, object_id=to.upload_id)
+    service.bucket.create(to.object_key, read(service, sid, blob))
+    compressible = blob.deflated_size is not None
+    return replace(blob, object_id=to.upload_id, offset=None, deflated_size=None, compressible=compressible)
+
+
+def _member(blob: Blob, packed: bytes) -> bytes:
+    """A purged member is zeros, which fail one check or the other."""
+    try:
+        data = packed if blob.deflated_size is None else isal_zlib.decompress(packed, -isal_zlib.MAX_WBITS)
+    except isal_zlib.error:  # type: ignore[misc]
+        raise Missing from None
+    if isal_zlib.crc32(data) != blob.crc32:
+        raise Missing
+    return data

@@ -1,0 +1,134 @@
+"""Reading a session's files: the listing, and one file's details, versions and bytes."""
+
+import base64
+import re
+from collections.abc import Collection, Sequence
+
+from holdall_service.aws.bucket import Missing
+from holdall_service.items.entries import FileEntry, id_key, version_key
+from holdall_service.operations.files import blobs, views
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.attachments import Listing, Meta, Version, Versions
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import DATA_URI_BYTES
+
+_ID = re.compile("[0-9a-f]{32}")
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def no_such_attachment(attachment_id: str) -> Refusal:
+    return Refusal(Code.ATTACHMENT_NOT_FOUND, f"This session has no attachment {attachment_id[:64]!r}.")
+
+
+def require_listed(session: Session, attachment_ids: Sequence[str]) -> list[FileEntry]:
+    found = session.index.find(map(id_key, filter(is_id, attachment_ids)))
+    for attachment_id in attachment_ids:
+        if not ((entry := found.get(id_key(attachment_id))) and entry.listed):
+            raise no_such_attachment(attachment_id)
+    return [found[id_key(attachment_id)] for attachment_id in attachment_ids]
+
+
+def require_version(session: Session, attachment_id: str, version: int | None) -> FileEntry:
+    """The latest version of a listed file, or the given version of any file that has not been purged."""
+    if version is None:
+        return require_listed(session, [attachment_id])[0]
+    if entry := versions_of(session, [(attachment_id, version)]).get((attachment_id, version)):
+        return entry
+    _require_latest(session, attachment_id)
+    raise Refusal(Code.ATTACHMENT_NOT_FOUND, f"Attachment '{attachment_id}' has no version {version}.")
+
+
+def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], FileEntry]:
+    """The entries for these attachment ids and versions, less links, folders and what is purged."""
+    ids = {id_key(attachment_id) for attachment_id, _ in wanted}
+    found = session.index.find([*ids, *(version_key(*each) for each in wanted)])
+    entries = {}
+    for attachment_id, version in wanted:
+        latest = found.get(id_key(attachment_id))
+        entry = (
+            latest if latest and latest.version == version else found.get(version_key(attachment_id, version))
+        )
+        if latest and entry and entry.blob and not entry.form and version >= latest.first_version:
+            entries[attachment_id, version] = entry
+    return entries
+
+
+def versions(session: Session, attachment_id: str) -> Versions:
+    latest = _require_latest(session, attachment_id)
+    wanted = [(attachment_id, each) for each in range(latest.first_version, latest.version + 1)]
+    return Versions(
+        versions=[
+            Version(
+                **vars(views.ref(entry)),
+                sequence=entry.sequence,
+                created_at=entry.at,
+                node_id=entry.node_id,
+                deleted=entry.change == "deleted",
+            )
+            for entry in versions_of(session, wanted).values()
+        ]
+    )
+
+
+def _require_latest(session: Session, attachment_id: str) -> FileEntry:
+    found = session.index.find([id_key(attachment_id)] if is_id(attachment_id) else [])
+    if (latest := found.get(id_key(attachment_id))) and latest.blob:
+        return latest
+    raise no_such_attachment(attachment_id)
+
+
+def listing(session: Session) -> Listing:
+    cursor = session.head.sequence
+    return _listing(session, [each for each in session.log.files_at(cursor).values() if each.listed], cursor)
+
+
+def listing_page(session: Session, *, limit: int, page: str | None) -> Listing:
+    """A file that changes while the pages are read may be left out: the events after the cursor bring it."""
+    cursor, position = map(int, page.split(".")) if page else (session.head.sequence, 0)
+    if not position <= cursor <= session.head.sequence:
+        raise Refusal(Code.BAD_REQUEST, "That page is not one of this session's. Start the listing again.")
+    found: list[FileEntry] = []
+    while position < cursor and len(found) < limit:
+        through = min(cursor, position + max(limit, 256))
+        seen = [
+            each
+            for each in session.log.entries(position, through)
+            if isinstance(each, FileEntry) and each.listed
+        ]
+        latest = session.index.find(id_key(each.attachment_id) for each in seen)
+        found += [each for each in seen if latest[id_key(each.attachment_id)].sequence == each.sequence]
+        position = through if len(found) <= limit else found[limit - 1].sequence
+    return _listing(
+        session, found[:limit], cursor, next_page=f"{cursor}.{position}" if position < cursor else None
+    )
+
+
+def read(session: Session, entry: FileEntry) -> bytes:
+    try:
+        return blobs.read(session.service, session.head.sid, entry.content)
+    except Missing:
+        raise no_such_attachment(entry.attachment_id) from None
+
+
+def meta(session: Session, entry: FileEntry, *, inline: bool, url: str) -> Meta:
+    data_uri = None
+    if inline and entry.content.size <= DATA_URI_BYTES:
+        data_uri = f"data:{entry.mime_type};base64,{base64.b64encode(read(session, entry)).decode()}"
+    ref = views.ref(entry)
+    return Meta(
+        **ref.model_dump(exclude={"attachment_id"}),
+        artifact_id=ref.attachment_id,
+        data_uri=data_uri,
+        extra=views.extra_of(entry, session.head.session_id),
+        url=url,
+    )
+
+
+def _listing(
+    session: Session, entries: list[FileEntry], cursor: int, *, next_page: str | None = None
+) -> Listing:
+    attachments = {entry.attachment_id: views.record(entry, session.head.session_id) for entry in entries}
+    return Listing(attachments=attachments, cursor=cursor, next_page=next_page)

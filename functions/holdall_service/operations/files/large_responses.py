@@ -1,0 +1,17 @@
+"""Answers too large for Lambda wait in the bucket."""
+
+import secrets
+
+from holdall_service.items import keys
+from holdall_service.operations.store.session import Session
+from holdall_service.telemetry import count
+
+
+def spill(session: Session, body: bytes, *, encoding: str) -> str:
+    """Stores a JSON answer where erasing the session finds it, and returns a link to it."""
+    key = keys.in_bucket(keys.SPILLS, session.head.sid, f"{secrets.token_hex(16)}.json")
+    session.service.bucket.create(key, body)
+    count("Spills")
+    return session.service.presigner.get(
+        key, content_type="application/json", disposition="attachment", encoding=encoding
+    )

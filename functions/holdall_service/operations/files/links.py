@@ -1,0 +1,66 @@
+"""Short-lived links to one version of a file, which need no header.
+
+An object's link is presigned. A bundled file has no object of its own, so its link is a ticket for the API.
+"""
+
+import jwt
+from pydantic import BaseModel, ValidationError
+
+from holdall_service.aws.presigner import LINK_SECONDS
+from holdall_service.content.disposition import content_disposition
+from holdall_service.content.media_types import is_inline
+from holdall_service.items.entries import FileEntry
+from holdall_service.operations.files import blobs
+from holdall_service.operations.store.access import verified_claims
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.tokens import ALGORITHM
+
+# Not the tokens' audience, so neither can stand in for the other.
+_AUDIENCE = "holdall-link"
+
+
+class Ticket(BaseModel):
+    tenant: str
+    session_id: str
+    attachment_id: str
+    version: int
+    download: bool
+
+
+def content_type(entry: FileEntry) -> str:
+    """A browser would guess a legacy encoding. A byte order mark still overrules this."""
+    return "text/plain; charset=utf-8" if entry.mime_type == "text/plain" else entry.mime_type
+
+
+def disposition(entry: FileEntry, *, download: bool) -> str:
+    """What a browser could run is always a download."""
+    return content_disposition(entry.name, inline=not download and is_inline(entry.mime_type))
+
+
+def link(session: Session, entry: FileEntry, *, download: bool, api_url: str) -> str:
+    service, head = session.service, session.head
+    if entry.content.offset is None:
+        key = blobs.object_key(head.sid, entry.content)
+        return service.presigner.get(
+            key, content_type=content_type(entry), disposition=disposition(entry, download=download)
+        )
+    ticket = Ticket(
+        tenant=head.tenant,
+        session_id=head.session_id,
+        attachment_id=entry.attachment_id,
+        version=entry.version,
+        download=download,
+    )
+    claims = {"aud": _AUDIENCE, "exp": int(service.now()) + LINK_SECONDS, **ticket.model_dump()}
+    return f"{api_url}/api/links/{jwt.encode(claims, service.secret.current(), ALGORITHM)}"
+
+
+def redeem(service: Service, ticket: str) -> Ticket:
+    try:
+        return Ticket.model_validate(verified_claims(service, ticket, audience=_AUDIENCE))
+    except (jwt.InvalidTokenError, ValidationError):
+        raise Refusal(
+            Code.FORBIDDEN, "This link has expired or is not valid. Ask for the file again."
+        ) from None

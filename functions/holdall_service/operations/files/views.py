@@ -1,0 +1,112 @@
+"""How log entries look to callers: as records, attachments and events."""
+
+from typing import Any
+
+from holdall_service.content.media_types import kind_of
+from holdall_service.items.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
+from holdall_service.protocol.attachments import Attachment, Kind, Record, Ref
+from holdall_service.protocol.events import (
+    ArchiveEvent,
+    ArtifactEvent,
+    Event,
+    MessageEvent,
+    PathEvent,
+    SessionEvent,
+)
+from holdall_service.protocol.messages import Citation
+from holdall_service.protocol.names import WORKSPACE_FOLDER
+
+
+def local_path(entry: FileEntry) -> str:
+    return f"{WORKSPACE_FOLDER}/{entry.relative_path}" if entry.blob else ""
+
+
+def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
+    """The caller's own fields, under ours so that it cannot forge where a file came from."""
+    if not entry.blob:
+        return {}
+    if entry.path:
+        return {"node_id": entry.node_id, "relative_path": entry.path, "hook": "workspace_scan"}
+    return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
+
+
+def kind(entry: FileEntry) -> Kind:
+    return entry.kind or kind_of(entry.mime_type)
+
+
+def attachment(entry: FileEntry) -> Attachment:
+    return Attachment(**vars(ref(entry)))
+
+
+def ref(entry: FileEntry) -> Ref:
+    return Ref(
+        attachment_id=entry.attachment_id,
+        name=entry.name,
+        mime_type=entry.mime_type,
+        size=entry.content.size,
+        sha256=entry.content.sha256,
+        local_path=local_path(entry),
+        version=entry.version,
+        executable=bool(entry.executable),
+    )
+
+
+def record(entry: FileEntry, session_id: str) -> Record:
+    return Record(
+        ref=ref(entry),
+        kind=kind(entry),
+        description=entry.description,
+        extra=extra_of(entry, session_id),
+    )
+
+
+def event(entry: Entry, *, session_id: str, sid: str) -> Event:
+    numbered: dict[str, Any] = {
+        "event_id": f"{sid[:24]}{entry.sequence:08x}",
+        "sequence": entry.sequence,
+        "created_at": entry.at,
+    }
+    match entry:
+        case FileEntry(form="link" | "folder" as form):
+            return PathEvent(
+                **numbered,
+                type=form,
+                change_type=entry.change,
+                node_id=entry.node_id,
+                attachment_id=entry.attachment_id,
+                version=entry.version,
+                relative_path=entry.relative_path,
+                target=entry.target,
+            )
+        case FileEntry(blob=blob):
+            return ArtifactEvent(
+                **numbered,
+                change_type=entry.change,
+                node_id=entry.node_id,
+                attachment_id=entry.attachment_id,
+                version=entry.version,
+                file_name=entry.name,
+                relative_path=entry.relative_path,
+                workspace_path=local_path(entry),
+                mime_type=entry.mime_type,
+                size=blob.size if blob else 0,
+                sha256=blob.sha256 if blob else "",
+                executable=bool(entry.executable),
+                purged=blob is None,
+                extra=extra_of(entry, session_id),
+            )
+        case MessageEntry():
+            citations = [Citation(attachment_id=each, version=version) for each, version in entry.cited]
+            return MessageEvent(
+                **numbered, message_id=entry.message_id, text=entry.text, attachments=citations
+            )
+        case ArchiveEntry():
+            return ArchiveEvent(
+                **numbered,
+                archive_id=entry.archive_id,
+                state=entry.state,
+                archive_sequence=entry.archive_sequence,
+                closing=entry.closing,
+            )
+        case SessionEntry():
+            return SessionEvent(**numbered, state=entry.state)

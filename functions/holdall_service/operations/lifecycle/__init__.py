@@ -1,0 +1,1 @@
+"""Creating, closing and deleting sessions and tenants, and purging files."""

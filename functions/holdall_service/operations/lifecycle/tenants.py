@@ -1,0 +1,124 @@
+"""A whole tenant: what it uses, and erasing it. Both go through its sessions' heads, so neither can drift."""
+
+import hashlib
+import itertools
+import math
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.tables import Conflict
+from holdall_service.items import keys
+from holdall_service.items.head import Head
+from holdall_service.items.job import Job
+from holdall_service.items.work import Receipt
+from holdall_service.operations.lifecycle import erasure
+from holdall_service.operations.store import jobs
+from holdall_service.operations.store.access import Caller
+from holdall_service.operations.store.draft import START_SECONDS
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.errors import NoSuchSession
+from holdall_service.protocol.sessions import Usage
+from holdall_service.protocol.tokens import Scope
+from holdall_service.telemetry import logger
+
+SESSIONS_PER_USAGE = 20_000
+SESSIONS_DELETED_INLINE = 200
+_BATCH = 1000
+_WORKER_SECONDS = 600
+_MICROSECONDS = 1_000_000
+
+
+def usage(service: Service, caller: Caller, *, page: str | None) -> Usage:
+    caller.require(Scope.ADMIN)
+    listed = (
+        iter([caller.session]) if caller.session else _session_ids(service, caller.tenant, first=page or "!")
+    )
+    heads = _heads(service, caller.tenant, list(itertools.islice(listed, SESSIONS_PER_USAGE)))
+    live = [head for head in heads if head.state != "deleted"]
+    return Usage(
+        sessions=len(live),
+        files=sum(head.files for head in live),
+        versions=sum(head.versions for head in live),
+        bytes=sum(head.stored_bytes for head in live),
+        pending_bytes=sum(head.pending_bytes for head in live),
+        erasing_sessions=sum(head.state == "deleted" and head.erasure != "erased" for head in heads),
+        next_page=next(listed, None),
+    )
+
+
+def delete(service: Service, caller: Caller, *, idempotency_key: str | None) -> None:
+    """Deletes every session that existed at the first try. 200 are gone on return; a worker does the rest."""
+    caller.require(Scope.ADMIN)
+    caller.require_whole_tenant()
+    sid, now = secrets.token_hex(16), service.now()
+    asked_at = _first_asked_at(service, caller.tenant, idempotency_key) if idempotency_key else now
+    job = Job(
+        key=keys.owned(sid, keys.JOB, "tenant"),
+        tenant=caller.tenant,
+        session_id="",
+        sid=sid,
+        kind="tenant",
+        subject=str(asked_at),
+        due_at=now + START_SECONDS,
+    )
+    service.tables.write([job])
+    logger.info("Deleted a tenant", audit="delete_tenant", tenant=caller.tenant)
+    listed = _session_ids(service, caller.tenant)
+    _delete_sessions(service, job, list(itertools.islice(listed, SESSIONS_DELETED_INLINE)))
+    if next(listed, None):
+        jobs.start(service, job)
+    else:
+        service.tables.remove([job.key])
+
+
+def _first_asked_at(service: Service, tenant: str, idempotency_key: str) -> float:
+    """A tenant has no log, so its receipt's `through` is a time. Like a tombstone, it names nobody."""
+    digest = hashlib.sha256(ascii((tenant, idempotency_key)).encode()).hexdigest()
+    key = keys.owned(digest, keys.RECEIPT, "tenant")
+    through = math.ceil(service.now() * _MICROSECONDS)
+    try:
+        service.tables.write([Receipt(key=key, request="delete tenant", after=0, through=through)])
+    except Conflict:
+        first = service.tables.get(Receipt, key)
+        assert first, "a tenant's receipt is never removed"
+        through = first.through
+    return through / _MICROSECONDS
+
+
+def _delete_all(service: Service, job: Job) -> float | None:
+    deadline, listed = time.monotonic() + _WORKER_SECONDS, _session_ids(service, job.tenant)
+    while batch := list(itertools.islice(listed, _BATCH)):
+        _delete_sessions(service, job, batch)
+        if time.monotonic() > deadline:
+            return service.now()
+    return None
+
+
+def _delete_sessions(service: Service, job: Job, session_ids: list[str]) -> None:
+    heads = _heads(service, job.tenant, session_ids)
+    doomed = [
+        Session(service, each)
+        for each in heads
+        if each.state != "deleted" and each.created_at <= float(job.subject)
+    ]
+    in_parallel(_delete_unless_gone, doomed, workers=16)
+
+
+def _delete_unless_gone(session: Session) -> None:
+    with suppress(NoSuchSession):
+        erasure.delete(session, reason="tenant")
+
+
+def _session_ids(service: Service, tenant: str, *, first: str = "!") -> Iterator[str]:
+    return (key.sk for key in service.tables.keys_in(keys.directory(tenant), first=first))
+
+
+def _heads(service: Service, tenant: str, session_ids: list[str]) -> list[Head]:
+    return list(service.tables.get_many(Head, [keys.head(tenant, each) for each in session_ids]).values())
+
+
+DELETE_ALL = jobs.Task(_delete_all)

@@ -1,0 +1,1 @@
+"""A session's conversation, and turning it into a model's input."""

@@ -1,0 +1,146 @@
+"""Sending and reading messages. One keeps only ids and versions, so a purge has nothing to erase in it."""
+
+import itertools
+import secrets
+from collections.abc import Iterator, Sequence
+
+from holdall_service.items import keys
+from holdall_service.items.entries import FileEntry, MessageEntry, cited_key, id_key, message_key
+from holdall_service.items.messages import MessageItem
+from holdall_service.operations.files import files, views
+from holdall_service.operations.store.draft import Draft
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import settlement
+from holdall_service.protocol.errors import Code, Refusal, idempotency_mismatch
+from holdall_service.protocol.limits import EVENT_TEXT_CHARACTERS, MESSAGE_IMAGE_TYPES, Limits
+from holdall_service.protocol.messages import Message, MessageAttachment, MessagePage, NewMessage
+
+Cited = dict[tuple[str, int], FileEntry]
+
+
+def send(session: Session, wanted: NewMessage, *, idempotency_key: str | None) -> Message:
+    ids = list(dict.fromkeys(wanted.attachments))
+    if not (wanted.text.strip() or ids):
+        raise Refusal(Code.BAD_REQUEST, "A message needs text or an attachment.")
+    _require_at_most(len(wanted.text.encode()), "bytes of text", session.limits, "message_text_bytes")
+    _require_at_most(len(ids), "attachments", session.limits, "message_attachments")
+    message_id = session.head.derive("message", idempotency_key or secrets.token_hex())
+    request = session.head.derive("request", wanted.model_dump_json())
+
+    def plan(draft: Draft) -> MessageItem:
+        session.index.prefetch([message_key(message_id), *map(id_key, ids), *map(cited_key, ids)])
+        if session.index.find_messages([message_key(message_id)]):
+            [sent] = by_ids(session, [message_id])
+            if sent.request != request:
+                raise idempotency_mismatch()
+            return sent
+        draft.require_open()
+        cited = [(each.attachment_id, each.version) for each in _citable(session, ids, draft.limits)]
+        is_short = len(wanted.text) <= EVENT_TEXT_CHARACTERS
+        draft.append(MessageEntry(message_id=message_id, text=wanted.text if is_short else None, cited=cited))
+        draft.head.last_message = draft.head.sequence
+        item = MessageItem(
+            key=keys.message(draft.head.sid, draft.head.sequence),
+            message_id=message_id,
+            request=request,
+            at=draft.now,
+            text=wanted.text,
+            cited=cited,
+            workflow=wanted.workflow,
+        )
+        draft.put(item)
+        return item
+
+    return _described(session, [session.commit(plan)])[0]
+
+
+def one(session: Session, message_id: str) -> Message:
+    return _described(session, by_ids(session, [message_id]))[0]
+
+
+def page(session: Session, *, limit: int, after: int) -> MessagePage:
+    found = list(itertools.islice(history(session, after=after, page_size=limit + 1), limit + 1))
+    next_page = str(found[limit - 1].sequence) if len(found) > limit else None
+    return MessagePage(messages=_described(session, found[:limit]), next_page=next_page)
+
+
+def history(session: Session, *, after: int = 0, page_size: int) -> Iterator[MessageItem]:
+    tables, sid, latest = session.service.tables, session.head.sid, session.head.last_message
+    if after + 1 < latest:
+        first, last = keys.message(sid, after + 1).sk, keys.message(sid, latest - 1).sk
+        yield from tables.query(MessageItem, keys.messages(sid), first=first, last=last, page_size=page_size)
+    # A Query can miss an item of the transaction that the head already shows. GetItem cannot.
+    if after < latest and (item := tables.get(MessageItem, keys.message(sid, latest))):
+        yield item
+
+
+def by_ids(session: Session, message_ids: Sequence[str]) -> list[MessageItem]:
+    entries = session.index.find_messages(map(message_key, filter(files.is_id, message_ids)))
+    for message_id in message_ids:
+        if message_key(message_id) not in entries:
+            raise Refusal(Code.MESSAGE_NOT_FOUND, f"This session has no message {message_id[:64]!a}.")
+    wanted = [keys.message(session.head.sid, entries[message_key(each)].sequence) for each in message_ids]
+    found = session.service.tables.get_many(MessageItem, wanted)
+    if len(found) < len(entries):
+        raise Refusal(Code.BUSY, "A message could not be read. Try again.")
+    return [found[key] for key in wanted]
+
+
+def cited_by(session: Session, items: Sequence[MessageItem]) -> Cited:
+    return files.versions_of(session, {each for item in items for each in item.cited})
+
+
+def reference(citation: tuple[str, int], cited: Cited) -> MessageAttachment:
+    attachment_id, version = citation
+    if (entry := cited.get(citation)) is None:
+        return MessageAttachment(attachment_id=attachment_id, version=version, removed=True)
+    return MessageAttachment(
+        attachment_id=attachment_id,
+        version=version,
+        kind=views.kind(entry),
+        name=entry.name,
+        mime_type=entry.mime_type,
+        size=entry.content.size,
+        sha256=entry.content.sha256,
+    )
+
+
+def _described(session: Session, items: Sequence[MessageItem]) -> list[Message]:
+    cited = cited_by(session, items)
+    return [
+        Message(
+            message_id=item.message_id,
+            sequence=item.sequence,
+            created_at=item.at,
+            text=item.text,
+            attachments=[reference(each, cited) for each in item.cited],
+            workflow=item.workflow,
+        )
+        for item in items
+    ]
+
+
+def _citable(session: Session, ids: Sequence[str], limits: Limits) -> list[FileEntry]:
+    try:
+        entries = files.require_listed(session, ids)
+    except Refusal:
+        uploads = settlement.load(session, filter(files.is_id, ids)).values()
+        if unfinished := next((each for each in uploads if each.unread), None):
+            raise Refusal(
+                Code.UPLOAD_UNFINISHED,
+                f"Upload '{unfinished.upload_id}' is still {unfinished.state}. Send once it is ready.",
+            ) from None
+        raise
+    images = [each for each in entries if each.mime_type in MESSAGE_IMAGE_TYPES]
+    _require_at_most(len(images), "images", limits, "message_images")
+    for entry in entries:
+        limit_name = "message_image_bytes" if entry.mime_type in MESSAGE_IMAGE_TYPES else "message_file_bytes"
+        settlement.check_limit(entry.name, entry.content.size, limits, limit_name)
+    return entries
+
+
+def _require_at_most(amount: int, what: str, limits: Limits, limit_name: str) -> None:
+    if amount > (limit := getattr(limits, limit_name)):
+        raise Refusal(
+            Code.LIMIT_EXCEEDED, f"The message has {amount} {what}, and the limit is {limit} ({limit_name})."
+        )

@@ -1,0 +1,85 @@
+"""A commit being drawn up: the next head, new log entries, and other items to write with them."""
+
+from typing import TypedDict
+
+from holdall_service.items import keys
+from holdall_service.items.entries import ArchiveEntry, Entry, FileEntry
+from holdall_service.items.head import Head
+from holdall_service.items.item import Item, SessionItem
+from holdall_service.items.job import Job, JobKind
+from holdall_service.items.pages import Page
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import Limits
+
+# How long a job may wait for its worker before the sweeper starts another.
+START_SECONDS = 60
+
+
+class Owner(TypedDict):
+    tenant: str
+    session_id: str
+    sid: str
+
+
+def owner_of(item: SessionItem) -> Owner:
+    return Owner(tenant=item.tenant, session_id=item.session_id, sid=item.sid)
+
+
+class Draft:
+    def __init__(self, head: Head, limits: Limits, now: float) -> None:
+        self.head = head.model_copy()
+        self.limits = limits
+        self.now = now
+        self.entries: list[Entry] = []
+        self.items: dict[keys.Key, Item] = {}
+        self.pages: dict[int, Page] = {}
+        self.jobs_to_start: list[Job] = []
+
+    @property
+    def owner(self) -> Owner:
+        return owner_of(self.head)
+
+    def append(self, entry: Entry) -> None:
+        self.head.sequence += 1
+        entry.sequence, entry.at = self.head.sequence, self.now
+        if isinstance(entry, FileEntry):
+            self.head.files_sequence = entry.sequence
+        if not isinstance(entry, ArchiveEntry):
+            self.head.active_at = self.now
+        self.entries.append(entry)
+
+    def put(self, *items: Item) -> None:
+        self.items |= {item.key: item for item in items}
+
+    def add_job(self, kind: JobKind, subject: str = "") -> Job:
+        """A job that the caller runs itself. If the caller dies, the sweeper gives it to a worker."""
+        key = keys.owned(self.head.sid, keys.JOB, f"{kind}#{subject}#{self.head.revision}")
+        job = Job(key=key, **self.owner, kind=kind, subject=subject, due_at=self.now + START_SECONDS)
+        self.put(job)
+        return job
+
+    def start_job(self, kind: JobKind, subject: str = "") -> None:
+        """A job that a worker starts as soon as this commit is in."""
+        self.jobs_to_start.append(self.add_job(kind, subject))
+
+    def require_open(self) -> None:
+        if self.head.state != "open":
+            raise session_closed()
+
+    def require_room(self, *, files: int, size: int) -> None:
+        """Refuses this many more files and bytes if they would take the session past a limit."""
+        head = self.head
+        for more, held, unit in (
+            (files, head.versions + head.pending_uploads, "files"),
+            (size, head.stored_bytes + head.pending_bytes, "bytes"),
+        ):
+            if more and held + more > (limit := getattr(self.limits, f"session_{unit}")):
+                raise Refusal(
+                    Code.LIMIT_EXCEEDED,
+                    f"The session holds {held} {unit}, with history and pending uploads, and {more} more "
+                    f"would pass its limit of {limit} (session_{unit}).",
+                )
+
+
+def session_closed() -> Refusal:
+    return Refusal(Code.SESSION_CLOSED, "The session is closed and takes nothing new. Make another session.")

@@ -1,0 +1,122 @@
+"""One session, opened for one operation, and the commit through which every change to it goes."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Self, TypeVar
+
+from holdall_service.aws.concurrency import attempts, in_parallel
+from holdall_service.aws.tables import TRANSACTION_ITEMS, Conflict
+from holdall_service.items import keys
+from holdall_service.items.chunks import Chunk, pack
+from holdall_service.items.head import Head
+from holdall_service.items.item import SessionItem
+from holdall_service.operations.store import jobs
+from holdall_service.operations.store.draft import Draft
+from holdall_service.operations.store.index import Index
+from holdall_service.operations.store.log import Log
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.writer_queue import QueuePlace
+from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
+from holdall_service.protocol.limits import Limits
+from holdall_service.telemetry import count
+
+Result = TypeVar("Result")
+
+_INDEXED_IN_PLACE = 48
+_CROWDED_SECONDS = 3
+# A transaction may be 4 MB.
+_CHUNKS_BYTES = 2_500_000
+
+
+def limits_of(service: Service, head: Head) -> Limits:
+    stack = service.settings.limits
+    lowered = {name: min(value, getattr(stack, name)) for name, value in head.limits if value is not None}
+    return stack.model_copy(update=lowered)
+
+
+class Session:
+    def __init__(self, service: Service, head: Head) -> None:
+        self.service = service
+        self.head = head
+        self.log = Log(service.tables, head.sid)
+        self.index = Index(service.tables, self.log, head)
+
+    @classmethod
+    def open(cls, service: Service, tenant: str, session_id: str) -> Self:
+        return cls(service, _live_head(service, tenant, session_id))
+
+    @classmethod
+    def of(cls, service: Service, item: SessionItem) -> Self:
+        return cls.open(service, item.tenant, item.session_id)
+
+    @property
+    def limits(self) -> Limits:
+        return limits_of(self.service, self.head)
+
+    def refresh(self) -> None:
+        self.head = _live_head(self.service, self.head.tenant, self.head.session_id)
+        self.index.after_their_commit(self.head)
+
+    def commit(self, plan: Callable[[Draft], Result], *, costly: bool = False) -> Result:
+        """Writes what `plan` drafts in one transaction, if no other commit has come since the head was read.
+
+        Otherwise the plan runs again, and that includes the case where our own write succeeded unheard. So a
+        plan reads what it depends on afresh, and drafts nothing if its change is already there. A `costly`
+        plan queues for its turn from the start, since a refused transaction is paid for in full.
+        """
+        crowded = costly or abs(self.service.now() - self.head.crowded_at) < _CROWDED_SECONDS
+        with QueuePlace(self.service.tables, self.head.sid) as turn:
+            for attempt in attempts(longest_pause=0.1):
+                count("CommitRetries", bool(attempt))
+                # One conflict is common and cheap. A second means a crowd.
+                if crowded or attempt > 1:
+                    turn.wait()
+                if crowded or attempt:
+                    self.refresh()
+                draft = Draft(self.head, self.limits, self.service.now())
+                try:
+                    result = plan(draft)
+                    self._write(draft, crowded=turn.had_to_wait)
+                    break
+                except Conflict:
+                    self.index.forget_pages(draft.pages)
+        in_parallel(partial(jobs.start, self.service), draft.jobs_to_start)
+        return result
+
+    def _write(self, draft: Draft, *, crowded: bool) -> None:
+        head = draft.head
+        if head == self.head and not (draft.items or draft.pages):
+            return
+        if crowded:
+            head.crowded_at = draft.now
+        chunks = pack(head, draft.entries)
+        # One item is the head, and one may be the index's job.
+        room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
+        if chunks and (room < 0 or sum(len(chunk.body()) for chunk in chunks) > _CHUNKS_BYTES):
+            raise Refusal(Code.LIMIT_EXCEEDED, "That is more than one commit can hold. Send fewer at a time.")
+        if chunks:
+            self._index(draft, chunks, room)
+        self.service.tables.write([head, *chunks, *draft.items.values(), *draft.pages.values()])
+        self.head = head
+        self.index.after_our_commit(head, chunks, draft.pages)
+        count("Events", len(draft.entries))
+
+    def _index(self, draft: Draft, chunks: list[Chunk], room: int) -> None:
+        """A small commit carries its own index pages. After a large one, a job brings them up to date."""
+        head = draft.head
+        if (
+            head.sequence - head.indexed <= _INDEXED_IN_PLACE
+            and len(slots := self.index.unindexed(chunks)) <= room
+        ):
+            draft.pages = self.index.advanced(slots)
+            head.indexed = head.sequence
+        elif not head.indexing:
+            head.indexing = True
+            draft.start_job("index")
+
+
+def _live_head(service: Service, tenant: str, session_id: str) -> Head:
+    head = service.tables.get(Head, keys.head(tenant, session_id))
+    if head is None or head.state == "deleted":
+        raise NoSuchSession(session_id)
+    return head

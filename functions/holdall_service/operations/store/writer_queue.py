@@ -1,0 +1,66 @@
+"""Taking turns at a busy session, so that no writer is starved by luckier ones.
+
+The queue is only advice. The head's condition alone keeps commits apart.
+"""
+
+import secrets
+import time
+from contextlib import suppress
+
+from holdall_service.aws.tables import Conflict, Tables
+from holdall_service.items import keys
+from holdall_service.items.item import Item
+from holdall_service.protocol.errors import Code, Refusal
+
+_WAIT_SECONDS = 20
+_QUICKEST_TURN_SECONDS, _SLOWEST_TURN_SECONDS = 0.03, 0.25
+# A writer that stays first for this long is taken for dead.
+_STALLED_SECONDS = 3
+
+
+class QueuePlace:
+    """A context manager. The writer joins the queue at its first `wait`."""
+
+    def __init__(self, tables: Tables, sid: str) -> None:
+        self._tables = tables
+        self._queue = keys.writer_queue(sid)
+        self._ticket: keys.Key | None = None
+        self.had_to_wait = False
+
+    def __enter__(self) -> "QueuePlace":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._ticket:
+            # The commit may be in, and the next writer removes a ticket that is left behind.
+            with suppress(Exception):
+                self._tables.remove([self._ticket])
+
+    def wait(self) -> None:
+        if self._ticket:
+            return
+        self._ticket = self._queue.key(f"{time.time():017.6f}#{secrets.token_hex(4)}")
+        with suppress(Conflict):
+            self._tables.write([Item(key=self._ticket)])
+        started = first_since = time.monotonic()
+        first, longest = None, 0
+        while ahead := self._ahead():
+            now, self.had_to_wait = time.monotonic(), True
+            if now - started > _WAIT_SECONDS:
+                raise Refusal(Code.BUSY, "The session is taking more writes than it can order. Try again.")
+            if ahead[0] != first:
+                first, first_since = ahead[0], now
+            elif now - first_since > _STALLED_SECONDS:
+                self._tables.remove([first])
+            longest = max(longest, len(ahead))
+            # Each look costs a read, so sleep through most of the turns that are still to come.
+            pace = (now - started) / (longest - len(ahead) + 1)
+            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), _SLOWEST_TURN_SECONDS)
+            time.sleep(min(1.5, turn_seconds * (len(ahead) - 0.6) * 0.8))
+
+    def _ahead(self) -> list[keys.Key]:
+        assert self._ticket
+        tickets = list(self._tables.keys_in(self._queue, last=self._ticket.sk))
+        oldest_alive = self._queue.key(f"{time.time() - 2 * _WAIT_SECONDS:017.6f}")
+        self._tables.remove(each for each in tickets if each < oldest_alive)
+        return [each for each in tickets if oldest_alive <= each < self._ticket]

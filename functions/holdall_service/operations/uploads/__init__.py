@@ -1,0 +1,1 @@
+"""Bringing files in: reserving quota, verifying the bytes and recording them."""

@@ -1,0 +1,188 @@
+"""Moving uploads to their final state. Only the commit that does so decides the fate of the object."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import Literal
+
+from holdall_service.aws.concurrency import batches, in_parallel
+from holdall_service.aws.tables import Conflict
+from holdall_service.content.media_types import media_type
+from holdall_service.items import keys
+from holdall_service.items.entries import Blob, FileEntry, hash_key
+from holdall_service.items.work import UploadItem
+from holdall_service.operations.store.draft import Draft, session_closed
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.limits import MESSAGE_IMAGE_TYPES, MIB, Limits
+from holdall_service.protocol.uploads import Described, NewFile
+from holdall_service.telemetry import MetricUnit, count, logger
+
+PART_BYTES = 8 * MIB
+_UPLOADS_PER_COMMIT = 40
+_STAGED_SECONDS = 24 * 3600
+_LONGEST_URL_SECONDS = 3600 + 60
+_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
+
+Outcome = Blob | Refusal | Literal["needs a worker"]
+
+
+def load(session: Session, upload_ids: Iterable[str]) -> dict[str, UploadItem]:
+    wanted = [keys.owned(session.head.sid, keys.UPLOAD, each) for each in upload_ids]
+    return {
+        upload.upload_id: upload for upload in session.service.tables.get_many(UploadItem, wanted).values()
+    }
+
+
+def check_size(file: Described, size: int, limits: Limits, *, mime_type: str | None = None) -> None:
+    """Until the bytes give the type, a file counts as an image if its name or declared type says so."""
+    applying = ["file_bytes"]
+    if file.purpose == "message":
+        said_to_be_image = file.mime_type in MESSAGE_IMAGE_TYPES or file.name.lower().endswith(
+            _IMAGE_SUFFIXES
+        )
+        is_image = mime_type in MESSAGE_IMAGE_TYPES if mime_type else said_to_be_image
+        applying.append("message_image_bytes" if is_image else "message_file_bytes")
+    for name in applying:
+        check_limit(file.name, size, limits, name)
+
+
+def check_limit(file_name: str, size: int, limits: Limits, limit_name: str) -> None:
+    if size > (limit := getattr(limits, limit_name)):
+        raise Refusal(
+            Code.LIMIT_EXCEEDED, f"'{file_name}' is {size} bytes, and the limit is {limit} ({limit_name})."
+        )
+
+
+def reserve(draft: Draft, upload: UploadItem) -> None:
+    draft.head.pending_uploads += 1
+    draft.head.pending_bytes += upload.size
+    draft.put(upload)
+
+
+def accept_unsent(draft: Draft, upload: UploadItem, blob: Blob) -> None:
+    """Settles an upload whose bytes the session already had. It got no URL, so it leaves no object."""
+    _conclude(draft, upload, blob, {hash_key(blob.sha256): blob})
+    if upload.settled:
+        upload.due_at = None
+
+
+def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
+    upload.state, upload.holds_object = "ready", keep_object
+    _close(draft, upload)
+
+
+def settle(
+    session: Session, outcomes: Mapping[str, Outcome], *, hashes: Mapping[str, str] | None = None
+) -> dict[str, UploadItem]:
+    """Records what was found for each upload that is still unsettled, and removes unwanted objects."""
+
+    def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
+        uploads = load(session, group)
+        if len(uploads) < len(group):
+            raise Conflict  # Only erasure removes an upload, and the head will say so.
+        unsettled = [
+            upload
+            for upload in map(uploads.__getitem__, group)
+            if upload.unread or (upload.staged and isinstance(outcomes[upload.upload_id], Refusal))
+        ]
+        found = [outcomes[upload.upload_id] for upload in unsettled]
+        stored = session.index.find(hash_key(each.sha256) for each in found if isinstance(each, Blob))
+        blobs = {key: entry.content for key, entry in stored.items()}
+        for upload, outcome in zip(unsettled, found, strict=True):
+            assert upload.declared
+            upload.declared.sha256 = upload.declared.sha256 or (hashes or {}).get(upload.upload_id)
+            if draft.head.state != "open":
+                outcome = session_closed()
+            if outcome != "needs a worker":
+                _conclude(draft, upload, outcome, blobs)
+            elif upload.state == "pending" or upload.due_at is not None:
+                upload.state, upload.due_at = "verifying", None
+                draft.put(upload)
+                draft.start_job("verify", upload.upload_id)
+        return uploads
+
+    uploads: dict[str, UploadItem] = {}
+    for group in batches(list(outcomes), _UPLOADS_PER_COMMIT):
+        uploads |= session.commit(partial(plan, group=group))
+    for upload in uploads.values():
+        if upload.holds_object:
+            count("BytesStored", upload.size, unit=MetricUnit.Bytes)
+    try:
+        discard_unwanted(session.service, uploads.values())
+    except Exception:
+        logger.exception("Left an unwanted object for the sweeper")
+    return uploads
+
+
+def is_unwanted(upload: UploadItem) -> bool:
+    return upload.settled and not upload.holds_object
+
+
+def discard_unwanted(service: Service, uploads: Iterable[UploadItem]) -> None:
+    in_parallel(partial(discard, service), list(filter(is_unwanted, uploads)))
+
+
+def discard(service: Service, upload: UploadItem) -> None:
+    if upload.size > PART_BYTES:
+        service.bucket.abort_all(upload.object_key)
+    service.bucket.delete(upload.object_key)
+
+
+def _conclude(draft: Draft, upload: UploadItem, outcome: Blob | Refusal, blobs: dict[str, Blob]) -> None:
+    file = upload.declared
+    assert file
+    try:
+        if isinstance(outcome, Refusal):
+            raise outcome
+        _require_as_declared(file, outcome)
+        if file.purpose == "workspace":
+            upload.state, upload.staged, upload.due_at = "staged", outcome, draft.now + _STAGED_SECONDS
+            draft.put(upload)
+            return
+        upload.holds_object = add_file(draft, upload.upload_id, file, outcome, blobs)
+        upload.state = "ready"
+    except Refusal as refusal:
+        upload.state, upload.error = "failed", refusal.problem
+    _close(draft, upload)
+
+
+def _close(draft: Draft, upload: UploadItem) -> None:
+    draft.head.pending_uploads -= 1
+    draft.head.pending_bytes -= upload.size
+    upload.declared = upload.source = upload.staged = None
+    # An unwanted upload's URLs may still be used, so the sweeper looks again once they have expired.
+    upload.due_at = None if upload.holds_object else draft.now + _LONGEST_URL_SECONDS
+    draft.put(upload)
+
+
+def _require_as_declared(file: NewFile, blob: Blob) -> None:
+    if blob.size != file.size or file.sha256 not in (None, blob.sha256):
+        differs = "size" if blob.size != file.size else "SHA-256"
+        raise Refusal(
+            Code.CONTENT_MISMATCH,
+            f"The bytes that arrived do not have the declared {differs}. Upload them again.",
+        )
+
+
+def add_file(draft: Draft, attachment_id: str, file: Described, blob: Blob, blobs: dict[str, Blob]) -> bool:
+    """`blobs` has what the session holds, by index key. Returns whether these bytes are new to it."""
+    mime_type = media_type(blob.sniffed, file.name, file.mime_type)
+    check_size(file, blob.size, draft.limits, mime_type=mime_type)
+    if is_new := hash_key(blob.sha256) not in blobs:
+        blobs[hash_key(blob.sha256)] = blob
+        draft.head.stored_bytes += blob.size
+    draft.head.files += 1
+    draft.head.versions += 1
+    draft.append(
+        FileEntry(
+            change="created",
+            attachment_id=attachment_id,
+            name=file.name,
+            mime_type=mime_type,
+            blob=blobs[hash_key(blob.sha256)],
+            description=file.description,
+            extra=file.extra,
+        )
+    )
+    return is_new

@@ -1,0 +1,1 @@
+"""Changing a workspace by path, and listing it for a pull."""

@@ -1,0 +1,55 @@
+"""The paths under `attachments/` at which a pull puts uploads and cited versions."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from holdall_service.items.entries import FileEntry, id_key
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import settlement
+from holdall_service.protocol.names import UPLOADS_FOLDER, upload_path
+from holdall_service.protocol.workspaces import Change
+
+_UNDER_AN_ID = re.compile(rf"{UPLOADS_FOLDER}/([0-9a-f]{{32}})(?:/v([0-9]{{1,9}}))?(?:/|$)")
+
+
+class Reserved(NamedTuple):
+    clash: str
+    """The change's own path, or the upload's path that it has for a folder."""
+    sha256: str | None
+    """Of the file that belongs at exactly the change's path."""
+
+
+def among(session: Session, writes: Iterable[Change]) -> dict[str, Reserved]:
+    """The writes that would stand in the way of such a path."""
+    under = [(change, match) for change in writes if (match := _UNDER_AN_ID.match(change.path))]
+    owners = _owners(session, {match[1] for _, match in under}) if under else {}
+    reserved = {}
+    for change, match in under:
+        if (owner := owners.get(match[1])) is None:
+            continue
+        if owner.path:
+            own_paths = [replace(owner, version=int(match[2] or 1)).cited_path]
+        else:
+            own_paths = [upload_path(owner.attachment_id, owner.name), owner.cited_path]
+        for own in own_paths:
+            if f"{change.path}/".startswith(f"{own}/"):
+                is_upload = own == change.path and owner.blob and not owner.path
+                reserved[change.path] = Reserved(own, owner.content.sha256 if is_upload else None)
+            elif own.startswith(f"{change.path}/") and not change.folder:
+                reserved[change.path] = Reserved(change.path, None)
+    return reserved
+
+
+def _owners(session: Session, ids: set[str]) -> dict[str, FileEntry]:
+    """An upload that is still on its way has its path already."""
+    found = {entry.attachment_id: entry for entry in session.index.find(map(id_key, ids)).values()}
+    unfinished = {
+        each.upload_id: FileEntry(
+            change="created", attachment_id=each.upload_id, name=each.declared.name, mime_type=""
+        )
+        for each in settlement.load(session, ids - found.keys()).values()
+        if each.declared and not each.for_workspace
+    }
+    return unfinished | {key: entry for key, entry in found.items() if entry.blob}
