@@ -14,8 +14,6 @@ from holdall_service.protocol.attachments import Redirect
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.names import printable
 
-# API Gateway cuts a request at 30 s, so a longer wait goes on in a new one.
-WAIT_SECONDS = 25
 _ANSWERING_SECONDS = 3
 # Clients follow 20 redirects at most, and the last one may be to the bucket.
 _MOST_HOPS = 18
@@ -41,7 +39,8 @@ def to_bucket(url: str, *, redirect: bool, status: int = 307) -> Response:
 def longest_wait(request: Request) -> float:
     """Less than usual if a commit, or Lambda's restart after a timeout, has used part of the invocation."""
     left: float = request.scope["aws.context"].get_remaining_time_in_millis() / 1000
-    return max(0, min(WAIT_SECONDS, left - _ANSWERING_SECONDS))
+    usual: float = request.app.state.service.tunables.longest_wait_seconds
+    return max(0, min(usual, left - _ANSWERING_SECONDS))
 
 
 def continuation(request: Request, changes: Mapping[str, object]) -> Response:
@@ -58,7 +57,7 @@ def next_hop(request: Request, hop: int, changes: Mapping[str, object], *, busy_
 
 def refused(refusal: Refusal) -> Response:
     status = refusal.code.status
-    return JSONResponse(refusal.problem.model_dump(), status, _HEADERS.get(status))
+    return JSONResponse(refusal.body(), status, _HEADERS.get(status))
 
 
 def answer_errors(app: FastAPI) -> None:

@@ -10,8 +10,6 @@ from holdall_service.aws.clients import Clients, error_code
 
 _CURRENT, _PREVIOUS = "AWSCURRENT", "AWSPREVIOUS"
 CACHE_SECONDS = 300.0
-# How often tokens with a wrong signature may make us ask again.
-RECHECK_SECONDS = 2.0
 
 
 class SigningSecret:
@@ -23,11 +21,11 @@ class SigningSecret:
     def current(self) -> str:
         return self._get(_CURRENT, max_age=CACHE_SECONDS)
 
-    def candidates(self) -> Iterator[str]:
+    def candidates(self, *, max_age: float) -> Iterator[str]:
         """Most likely first. A backend may sign with a new secret before this instance has seen it."""
         yield self.current()
         for stage in (_CURRENT, _PREVIOUS):
-            if secret := self._get(stage, max_age=RECHECK_SECONDS):
+            if secret := self._get(stage, max_age=max_age):
                 yield secret
 
     def _get(self, stage: str, *, max_age: float) -> str:

@@ -16,8 +16,9 @@ from pydantic import TypeAdapter
 from holdall_service.items import keys
 from holdall_service.items.entries import Entry
 from holdall_service.items.item import Item, SessionItem
+from holdall_service.tunables import Tunables
 
-CHUNK_ENTRIES = 128
+CHUNK_ENTRIES = Tunables.chunk_entries
 # An item may be 400 KB. A purge rewrites dozens in one transaction, which may be 4 MB.
 _CHUNK_BYTES = 64_000
 # The first sequence, and the number of marks.

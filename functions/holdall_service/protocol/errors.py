@@ -1,8 +1,13 @@
 """The one catalogue of errors. A code never changes its meaning."""
 
+from collections.abc import Callable, Iterable
 from enum import StrEnum
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Code(StrEnum):
@@ -52,17 +57,30 @@ class Problem(BaseModel):
     code: str
 
 
-class PathsProblem(Problem):
-    paths: list[str]
+class RequestProblem(Problem):
+    """The body of a refused request. Each further field is there only if it applies."""
+
+    limit: str | None = Field(None, description="The limit that would be passed, such as `session_bytes`.")
+    item: int | None = Field(None, description="The place in the request's list of the one item at fault.")
+    paths: list[str] | None = Field(None, description="For `version_conflict`.")
 
 
 class Refusal(Exception):
-    """Raised inside the service; the caller receives it as a `Problem`."""
+    """Raised inside the service; the caller receives it as a `RequestProblem`."""
 
-    def __init__(self, code: Code, detail: str) -> None:
+    def __init__(
+        self, code: Code, detail: str, *, limit: str | None = None, paths: list[str] | None = None
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.problem = Problem(detail=detail, code=code)
+        self.limit = limit
+        self.paths = paths
+        self.item: int | None = None
+
+    def body(self) -> dict[str, Any]:
+        whole = RequestProblem(**vars(self.problem), limit=self.limit, item=self.item, paths=self.paths)
+        return whole.model_dump(exclude_none=True)
 
     @classmethod
     def of(cls, problem: Problem) -> "Refusal":
@@ -73,8 +91,7 @@ class VersionConflict(Refusal):
     def __init__(self, paths: list[str]) -> None:
         others = f" and {len(paths) - 1} more have" if len(paths) > 1 else " has"
         detail = f"'{paths[0]}'{others} changed since the version that you named. Nothing was written."
-        super().__init__(Code.VERSION_CONFLICT, detail)
-        self.problem = PathsProblem(detail=detail, code=self.code, paths=paths)
+        super().__init__(Code.VERSION_CONFLICT, detail, paths=paths)
 
 
 class NoSuchSession(Refusal):
@@ -90,3 +107,18 @@ def idempotency_mismatch() -> Refusal:
     return Refusal(
         Code.IDEMPOTENCY_MISMATCH, "This Idempotency-Key was used for a different request. Use a new key."
     )
+
+
+def for_each_item(
+    items: Iterable[Item], work: Callable[[Item], Result], *, place_of: Callable[[Item], int] | None = None
+) -> list[Result]:
+    """Works through a request's list, so that a refusal says which `item` caused it."""
+    results: list[Result] = []
+    for item in items:
+        try:
+            results.append(work(item))
+        except Refusal as refusal:
+            if refusal.code != Code.BUSY:
+                refusal.item = place_of(item) if place_of else len(results)
+            raise
+    return results

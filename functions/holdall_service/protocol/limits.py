@@ -8,6 +8,8 @@ GIB = 1024 * MIB
 
 # Lambda's 6 MB request holds the form in base64.
 FORM_UPLOAD_BYTES = 4 * MIB
+# A larger upload goes in parts of this size, and can be resumed.
+PART_BYTES = 8 * MIB
 DATA_URI_BYTES = 20 * MIB
 UPLOADS_PER_REQUEST = 500
 LINKS_PER_REQUEST = 1000

@@ -3,8 +3,9 @@
 import logging
 import secrets
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -83,6 +84,17 @@ class LocalStack:
 
     def paused(self, kind: Kind) -> AbstractContextManager[None]:
         return self.triggers.paused(kind)
+
+    @contextmanager
+    def adjusted(self, *, now: Callable[[], float] | None = None, **tunables: Any) -> Iterator[None]:
+        """Meanwhile every function runs with this clock, and with these of `Tunables`' values."""
+        service = runtime.service()
+        before = service.now, service.tunables
+        service.now, service.tunables = now or service.now, replace(service.tunables, **tunables)
+        try:
+            yield
+        finally:
+            service.now, service.tunables = before
 
     def wait_idle(self) -> None:
         self.triggers.wait_idle()

@@ -17,7 +17,7 @@ from holdall._uploads.small_files import send_small, small_ones
 from holdall._uploads.sources import Content, File, PathContent, content_of
 from holdall._uploads.transfer import Transfer, abandon, cancel
 from holdall_service.protocol.attachments import Attachment, Listing
-from holdall_service.protocol.limits import MIB, UPLOADS_PER_REQUEST
+from holdall_service.protocol.limits import MIB, PART_BYTES, UPLOADS_PER_REQUEST
 from holdall_service.protocol.runs import runs
 from holdall_service.protocol.sessions import Config
 from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewFile, Uploads
@@ -25,7 +25,6 @@ from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewF
 # Half of what the service takes, so that the longest names and extras still fit one request.
 _BATCH_FILES = UPLOADS_PER_REQUEST // 2
 # A file of one part has nothing to resume. Each larger one keeps its note open, so a batch has fewer.
-_ONE_PART_BYTES = 8 * MIB
 _LARGE_FILE_PLACES = 8
 # Below this, hashing a file takes about as long as asking whether that can wait.
 _QUICK_HASH_BYTES = 32 * MIB
@@ -56,7 +55,7 @@ class Uploader:
         is_plain = progress is None and isinstance(file.source, str | os.PathLike | bytes)
         with ExitStack() as cleanup:
             [transfer] = await self._prepare([file], progress, cleanup)
-            if is_plain and file.purpose != "workspace" and transfer.content.size <= _ONE_PART_BYTES:
+            if is_plain and file.purpose != "workspace" and transfer.content.size <= PART_BYTES:
                 await self._batcher.send(transfer)
             else:
                 await self._send_to_the_end([transfer])
@@ -114,7 +113,7 @@ class Uploader:
         for content in contents:
             declared = NewFile(name=content.label, size=content.size, purpose="workspace")
             transfers.append(transfer := Transfer(self._api, self.route, content, declared, meter))
-            transfer.can_resume = content.size > _ONE_PART_BYTES
+            transfer.can_resume = content.size > PART_BYTES
             await transfer.hash()
         async with self._abandoning_on_failure(transfers):
             await together(each.take_up(left) for each, left in zip(transfers, resumed, strict=True) if left)
@@ -165,7 +164,7 @@ class Uploader:
 
     async def _resume(self, transfer: Transfer) -> None:
         content = transfer.content
-        if isinstance(content, PathContent) and content.size > _ONE_PART_BYTES:
+        if isinstance(content, PathContent) and content.size > PART_BYTES:
             said = transfer.declared.model_dump_json(exclude={"size"})
             await transfer.resume(self._notes.note(self._api.url, self.route, str(content.path), said))
 
@@ -230,7 +229,7 @@ def _pending(transfers: list[Transfer]) -> list[Transfer]:
 
 
 def _places_in_a_batch(transfer: Transfer) -> int:
-    return _LARGE_FILE_PLACES if transfer.content.size > _ONE_PART_BYTES else 1
+    return _LARGE_FILE_PLACES if transfer.content.size > PART_BYTES else 1
 
 
 def _attachments(outcomes: list[Attachment | HoldallError]) -> list[Attachment]:

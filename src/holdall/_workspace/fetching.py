@@ -5,6 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,7 +18,8 @@ from holdall._locks import open_scratch
 from holdall._progress import Meter
 from holdall._retries import Backoff
 from holdall._tasks import to_thread_uncancelled, together
-from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST, MIB
+from holdall_service.protocol.limits import CHANGES_BYTES, KIB, LINKS_PER_REQUEST, MIB
+from holdall_service.protocol.runs import neighbours
 from holdall_service.protocol.workspaces import Links, WantedLinks, WorkspaceFile
 
 _IN_MEMORY_BYTES = 2 * MIB
@@ -116,19 +118,14 @@ class Fetcher:
 
 
 def _spans(files: Sequence[WorkspaceFile]) -> Iterator[_Span]:
-    span = None
-    for file in sorted(files, key=lambda each: (each.object, each.offset)):
-        stop = file.offset + file.length
-        is_near = span and span.object == file.object and file.offset - span.stop <= _GAP_BYTES
-        if span and is_near and file.size <= _IN_MEMORY_BYTES:
-            span.files.append(file)
-            span = span._replace(stop=stop) if stop > span.stop else span
-        else:
-            if span:
-                yield span
-            span = _Span(file.object, file.offset, stop, [file])
-    if span:
-        yield span
+    """A large file is an object of its own, and so a span of its own, even where two paths have its bytes."""
+    for run in neighbours(
+        files, attrgetter("object", "offset", "length"), gap=_GAP_BYTES, widest=CHANGES_BYTES
+    ):
+        for group in [[each] for each in run] if run[0].size > _IN_MEMORY_BYTES else [run]:
+            yield _Span(
+                group[0].object, group[0].offset, max(each.offset + each.length for each in group), group
+            )
 
 
 def _checked(file: WorkspaceFile, packed: bytes | memoryview) -> bytes:

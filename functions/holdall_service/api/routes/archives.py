@@ -5,11 +5,12 @@ from typing import Annotated
 from fastapi import Body, Query, Request, Response
 
 from holdall_service.api.requests import MayRedirect, ToRead
-from holdall_service.api.responses import WAIT_SECONDS, Hop, longest_wait, next_hop, to_bucket
+from holdall_service.api.responses import Hop, longest_wait, next_hop, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations.archives import archives
 from holdall_service.protocol.archives import Archive, NewArchive
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.tunables import Tunables
 
 router = topic("Archives")
 
@@ -53,7 +54,7 @@ async def get_archive(
     session: ToRead,
     archive_id: str,
     wait_seconds: Annotated[
-        float, Query(ge=0, le=WAIT_SECONDS, description="Wait this long for the build.")
+        float, Query(ge=0, le=Tunables.longest_wait_seconds, description="Wait this long for the build.")
     ] = 0,
 ) -> Archive:
     return archives.wait(session, archive_id, seconds=min(wait_seconds, longest_wait(request)))

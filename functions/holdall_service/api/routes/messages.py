@@ -16,9 +16,6 @@ from holdall_service.protocol.tokens import Scope
 
 router = topic("Messages")
 
-# The images that are under way then, and the answer, must still fit the gateway's 30 s.
-PREPARING_SECONDS = 15
-
 
 @router.post("/sessions/{session_id}/messages", status_code=201)
 async def send_message(
@@ -58,6 +55,10 @@ async def project_messages(
 ) -> Response:
     """Messages ready for a model. Preparing many new images goes on through a 307."""
     try:
-        return as_json(projection.project(session, body or NewProjection(), seconds=PREPARING_SECONDS))
+        return as_json(
+            projection.project(
+                session, body or NewProjection(), seconds=session.service.tunables.preparing_seconds
+            )
+        )
     except OutOfTime:
         return next_hop(request, hop, {}, busy_with="The images are still being prepared.")

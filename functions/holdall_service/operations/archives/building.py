@@ -16,9 +16,6 @@ from holdall_service.protocol.runs import runs
 from holdall_service.zips import plan
 from holdall_service.zips.plan import Member, Part, Piece, Range
 
-# About a second of a function's network. Deflating holds its output in memory, so it gets less.
-UPLOADING_SHARE_BYTES = 64 * MIB
-DEFLATING_SHARE_BYTES = 32 * MIB
 _SLICE_BYTES = 2 * MIB
 # With 32 in flight, a request takes as long as this many bytes would.
 _REQUEST_BYTES = 32 * KIB
@@ -89,7 +86,9 @@ class Build:
             for key, _, size in sources
             for start in range(0, size, _SLICE_BYTES)
         ]
-        groups = runs(slices, lambda each: each[0].size + _REQUEST_BYTES, DEFLATING_SHARE_BYTES)
+        groups = runs(
+            slices, lambda each: each[0].size + _REQUEST_BYTES, self._service.tunables.deflating_share_bytes
+        )
         shares = [
             Deflating(slices=group, key=f"{self._scratch}{number}") for number, group in enumerate(groups)
         ]
@@ -120,7 +119,9 @@ class Build:
         return in_parallel(copy, [part for part in parts if part.copied], workers=_COPIES_IN_FLIGHT)
 
     def _upload(self, parts: Sequence[Part], multipart_id: str) -> list[StoredPart]:
-        groups = runs([part for part in parts if not part.copied], _effort, UPLOADING_SHARE_BYTES)
+        groups = runs(
+            [part for part in parts if not part.copied], _effort, self._service.tunables.uploading_share_bytes
+        )
         shares = [
             Uploading.model_construct(parts=group, key=self._key, multipart_id=multipart_id)
             for group in groups

@@ -20,8 +20,6 @@ from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
 from holdall_service.telemetry import MetricUnit, count
 
-_REPORT_SECONDS = 0.5
-
 
 class _Progress:
     def __init__(self, session: Session, archive_id: str) -> None:
@@ -32,7 +30,7 @@ class _Progress:
 
     def __call__(self, progress: float) -> None:
         with self._lock:
-            if time.monotonic() - self._reported_at < _REPORT_SECONDS:
+            if time.monotonic() - self._reported_at < self._session.service.tunables.archive_progress_seconds:
                 return
             self._reported_at = time.monotonic()
         _note(self._session, self._archive_id, progress=round(progress, 3))

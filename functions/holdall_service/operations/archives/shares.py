@@ -2,7 +2,6 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Annotated, Literal
 
@@ -12,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 from holdall_service.aws.bucket import Bucket, StoredPart
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.protocol.limits import KIB, MIB
+from holdall_service.protocol.runs import neighbours
 from holdall_service.zips.plan import Part, Range
 
 _PARTS_IN_MEMORY_BYTES = 32 * MIB
@@ -88,7 +88,8 @@ def _assemble(bucket: Bucket, part: Part) -> bytearray:
         else:
             data[at : at + len(piece)] = piece
             at += len(piece)
-    in_parallel(partial(_fill, bucket, data, places), list(_neighbours(sorted(places))), workers=_READERS)
+    spans = list(neighbours(places, lambda each: each, gap=_GAP_BYTES, widest=_SPAN_BYTES))
+    in_parallel(partial(_fill, bucket, data, places), spans, workers=_READERS)
     return data
 
 
@@ -98,18 +99,3 @@ def _fill(bucket: Bucket, data: bytearray, places: dict[Range, list[int]], run: 
     for each in run:
         for at in places[each]:
             data[at : at + each.size] = span[each.offset - start : each.offset - start + each.size]
-
-
-def _neighbours(ranges: Sequence[Range]) -> Iterator[list[Range]]:
-    run: list[Range] = []
-    for each in ranges:
-        if run and (
-            each.key != run[0].key
-            or each.offset - run[-1].offset - run[-1].size > _GAP_BYTES
-            or each.offset + each.size - run[0].offset > _SPAN_BYTES
-        ):
-            yield run
-            run = []
-        run.append(each)
-    if run:
-        yield run

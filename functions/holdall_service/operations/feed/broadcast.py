@@ -29,7 +29,6 @@ from holdall_service.telemetry import count, logger
 # A turn is short, so that a long replay does not hold up the session's other connections.
 _TURN_EVENTS = 2000
 _TURN_SECONDS = 3
-_LEASE_SECONDS = 12
 _FAILURES_IN_A_ROW = 3
 _SENDERS = 32
 _PATIENCE_SECONDS = 0.25
@@ -121,7 +120,7 @@ def forget(service: Service, sid: str, connection_id: str) -> None:
 
 def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
     waiting, started_at = outbox.frames_for(subscription), subscription.cursor
-    subscription.leased_until = service.now() + _LEASE_SECONDS
+    subscription.leased_until = service.now() + service.tunables.socket_lease_seconds
     service.tables.write([subscription])
     try:
         _send(service, subscription, waiting)

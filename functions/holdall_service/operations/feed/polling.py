@@ -9,8 +9,6 @@ from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.events import ArtifactEvent, Event, EventPage
 from holdall_service.protocol.filters import FileFilter
 
-# An idle poll reads the head under three times a second.
-_PAUSE_SECONDS = 0.34
 _SCAN_ENTRIES = 2000
 
 
@@ -50,7 +48,7 @@ def poll(
         left = deadline - time.monotonic()
         if found or left <= 0:
             break
-        time.sleep(min(_PAUSE_SECONDS, left))
+        time.sleep(min(session.service.tunables.poll_pause_seconds, left))
         session.refresh()
     return EventPage[Event](
         events=found,

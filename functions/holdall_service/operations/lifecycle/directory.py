@@ -117,6 +117,7 @@ def _require_lower(wanted: LoweredLimits, stack: Limits) -> None:
             raise Refusal(
                 Code.LIMIT_EXCEEDED,
                 f"A session can only lower a limit, and {name} is {getattr(stack, name)} here.",
+                limit=name,
             )
 
 

@@ -25,9 +25,6 @@ from holdall_service.protocol.sessions import Usage
 from holdall_service.protocol.tokens import Scope
 from holdall_service.telemetry import logger
 
-SESSIONS_PER_USAGE = 20_000
-SESSIONS_DELETED_INLINE = 200
-_BATCH = 1000
 _WORKER_SECONDS = 600
 _MICROSECONDS = 1_000_000
 
@@ -37,7 +34,9 @@ def usage(service: Service, caller: Caller, *, page: str | None) -> Usage:
     listed = (
         iter([caller.session]) if caller.session else _session_ids(service, caller.tenant, first=page or "!")
     )
-    heads = _heads(service, caller.tenant, list(itertools.islice(listed, SESSIONS_PER_USAGE)))
+    heads = _heads(
+        service, caller.tenant, list(itertools.islice(listed, service.tunables.sessions_per_usage_page))
+    )
     live = [head for head in heads if head.state != "deleted"]
     return Usage(
         sessions=len(live),
@@ -68,7 +67,9 @@ def delete(service: Service, caller: Caller, *, idempotency_key: str | None) -> 
     service.tables.write([job])
     logger.info("Deleted a tenant", audit="delete_tenant", tenant=caller.tenant)
     listed = _session_ids(service, caller.tenant)
-    _delete_sessions(service, job, list(itertools.islice(listed, SESSIONS_DELETED_INLINE)))
+    _delete_sessions(
+        service, job, list(itertools.islice(listed, service.tunables.sessions_deleted_in_request))
+    )
     if next(listed, None):
         jobs.start(service, job)
     else:
@@ -91,7 +92,7 @@ def _first_asked_at(service: Service, tenant: str, idempotency_key: str) -> floa
 
 def _delete_all(service: Service, job: Job) -> float | None:
     deadline, listed = time.monotonic() + _WORKER_SECONDS, _session_ids(service, job.tenant)
-    while batch := list(itertools.islice(listed, _BATCH)):
+    while batch := list(itertools.islice(listed, service.tunables.sessions_deleted_per_batch)):
         _delete_sessions(service, job, batch)
         if time.monotonic() > deadline:
             return service.now()

@@ -142,5 +142,7 @@ def _citable(session: Session, ids: Sequence[str], limits: Limits) -> list[FileE
 def _require_at_most(amount: int, what: str, limits: Limits, limit_name: str) -> None:
     if amount > (limit := getattr(limits, limit_name)):
         raise Refusal(
-            Code.LIMIT_EXCEEDED, f"The message has {amount} {what}, and the limit is {limit} ({limit_name})."
+            Code.LIMIT_EXCEEDED,
+            f"The message has {amount} {what}, and the limit is {limit} ({limit_name}).",
+            limit=limit_name,
         )

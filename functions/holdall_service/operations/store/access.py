@@ -65,7 +65,7 @@ def authenticate(service: Service, token: str | None) -> Caller:
 
 
 def verified_claims(service: Service, token: str, *, audience: str) -> dict[str, Any]:
-    for secret in service.secret.candidates():
+    for secret in service.secret.candidates(max_age=service.tunables.secret_recheck_seconds):
         with suppress(jwt.InvalidSignatureError):
             # Signing libraries add `iat` by themselves, and a backend's clock may run ahead of ours.
             return jwt.decode(token, secret, [ALGORITHM], audience=audience, options={"verify_iat": False})

@@ -66,18 +66,23 @@ class Draft:
         if self.head.state != "open":
             raise session_closed()
 
-    def require_room(self, *, files: int, size: int) -> None:
-        """Refuses this many more files and bytes if they would take the session past a limit."""
+    def require_room(self, *, files: int, size: int, are_counted: bool = False) -> None:
+        """Refuses this many more files and bytes if they would take the session past a limit.
+
+        `are_counted` says that the head already includes them.
+        """
         head = self.head
         for more, held, unit in (
             (files, head.versions + head.pending_uploads, "files"),
             (size, head.stored_bytes + head.pending_bytes, "bytes"),
         ):
+            held -= more * are_counted
             if more and held + more > (limit := getattr(self.limits, f"session_{unit}")):
                 raise Refusal(
                     Code.LIMIT_EXCEEDED,
                     f"The session holds {held} {unit}, with history and pending uploads, and {more} more "
                     f"would pass its limit of {limit} (session_{unit}).",
+                    limit=f"session_{unit}",
                 )
 
 

@@ -11,11 +11,8 @@ from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 
-# A round rewrites nearly every page, so let a burst of commits gather first.
-_GATHER_SECONDS = 0.7
 _LONGEST_GATHERING = 5
 _ROUNDS = 50
-_PAGES_PER_WRITE = 64
 
 
 def _follow(service: Service, job: Job) -> float | None:
@@ -29,7 +26,7 @@ def _follow(service: Service, job: Job) -> float | None:
 def _after_the_burst(session: Session) -> Session:
     for _ in range(_LONGEST_GATHERING):
         before = session.head.sequence
-        time.sleep(_GATHER_SECONDS)
+        time.sleep(session.service.tunables.index_delay_seconds)
         session.refresh()
         if session.head.sequence == before:
             break
@@ -44,7 +41,11 @@ def _catch_up(session: Session) -> bool:
     session.refresh()
     if session.head.rewrites != rewrites:
         return False
-    in_parallel(session.service.tables.write, batches(list(pages.values()), _PAGES_PER_WRITE), workers=4)
+    in_parallel(
+        session.service.tables.write,
+        batches(list(pages.values()), session.service.tunables.index_pages_per_write),
+        workers=4,
+    )
 
     def plan(draft: Draft) -> bool:
         draft.head.indexed = max(draft.head.indexed, target)

@@ -1,8 +1,8 @@
-"""What every operation works with: the settings, the AWS resources and the clock."""
+"""What every operation works with: the settings, the AWS resources, the clock and the tunables."""
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from holdall_service.aws.bucket import Bucket
 from holdall_service.aws.bus import Bus
@@ -13,9 +13,10 @@ from holdall_service.aws.signing_secret import SigningSecret
 from holdall_service.aws.tables import Tables
 from holdall_service.aws.workers import Workers
 from holdall_service.settings import Settings
+from holdall_service.tunables import Tunables
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(kw_only=True, eq=False)
 class Service:
     settings: Settings
     tables: Tables
@@ -26,6 +27,7 @@ class Service:
     bus: Bus
     secret: SigningSecret
     now: Callable[[], float] = time.time
+    tunables: Tunables = field(default_factory=Tunables)
 
 
 def connect(settings: Settings, clients: Clients | None = None) -> Service:

@@ -22,8 +22,6 @@ from holdall_service.telemetry import count
 
 Result = TypeVar("Result")
 
-_INDEXED_IN_PLACE = 48
-_CROWDED_SECONDS = 3
 # A transaction may be 4 MB.
 _CHUNKS_BYTES = 2_500_000
 
@@ -57,15 +55,17 @@ class Session:
         self.head = _live_head(self.service, self.head.tenant, self.head.session_id)
         self.index.after_their_commit(self.head)
 
-    def commit(self, plan: Callable[[Draft], Result], *, costly: bool = False) -> Result:
+    def commit(self, plan: Callable[[Draft], Result], *, queued: bool = False) -> Result:
         """Writes what `plan` drafts in one transaction, if no other commit has come since the head was read.
 
         Otherwise the plan runs again, and that includes the case where our own write succeeded unheard. So a
-        plan reads what it depends on afresh, and drafts nothing if its change is already there. A `costly`
+        plan reads what it depends on afresh, and drafts nothing if its change is already there. A `queued`
         plan queues for its turn from the start, since a refused transaction is paid for in full.
         """
-        crowded = costly or abs(self.service.now() - self.head.crowded_at) < _CROWDED_SECONDS
-        with QueuePlace(self.service.tables, self.head.sid) as turn:
+        crowded = (
+            queued or abs(self.service.now() - self.head.crowded_at) < self.service.tunables.crowded_seconds
+        )
+        with QueuePlace(self.service, self.head.sid) as turn:
             for attempt in attempts(longest_pause=0.1):
                 count("CommitRetries", bool(attempt))
                 # One conflict is common and cheap. A second means a crowd.
@@ -89,7 +89,7 @@ class Session:
             return
         if crowded:
             head.crowded_at = draft.now
-        chunks = pack(head, draft.entries)
+        chunks = pack(head, draft.entries, most=self.service.tunables.chunk_entries)
         # One item is the head, and one may be the index's job.
         room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
         if chunks and (room < 0 or sum(len(chunk.body()) for chunk in chunks) > _CHUNKS_BYTES):
@@ -105,7 +105,7 @@ class Session:
         """A small commit carries its own index pages. After a large one, a job brings them up to date."""
         head = draft.head
         if (
-            head.sequence - head.indexed <= _INDEXED_IN_PLACE
+            head.sequence - head.indexed <= self.service.tunables.indexed_in_commit
             and len(slots := self.index.unindexed(chunks)) <= room
         ):
             draft.pages = self.index.advanced(slots)

@@ -7,22 +7,22 @@ import secrets
 import time
 from contextlib import suppress
 
-from holdall_service.aws.tables import Conflict, Tables
+from holdall_service.aws.tables import Conflict
 from holdall_service.items import keys
 from holdall_service.items.item import Item
+from holdall_service.operations.store.service import Service
 from holdall_service.protocol.errors import Code, Refusal
 
 _WAIT_SECONDS = 20
 _QUICKEST_TURN_SECONDS, _SLOWEST_TURN_SECONDS = 0.03, 0.25
-# A writer that stays first for this long is taken for dead.
-_STALLED_SECONDS = 3
 
 
 class QueuePlace:
     """A context manager. The writer joins the queue at its first `wait`."""
 
-    def __init__(self, tables: Tables, sid: str) -> None:
-        self._tables = tables
+    def __init__(self, service: Service, sid: str) -> None:
+        self._tables = service.tables
+        self._stalled_seconds = service.tunables.stalled_writer_seconds
         self._queue = keys.writer_queue(sid)
         self._ticket: keys.Key | None = None
         self.had_to_wait = False
@@ -50,7 +50,7 @@ class QueuePlace:
                 raise Refusal(Code.BUSY, "The session is taking more writes than it can order. Try again.")
             if ahead[0] != first:
                 first, first_since = ahead[0], now
-            elif now - first_since > _STALLED_SECONDS:
+            elif now - first_since > self._stalled_seconds:
                 self._tables.remove([first])
             longest = max(longest, len(ahead))
             # Each look costs a read, so sleep through most of the turns that are still to come.

@@ -9,10 +9,11 @@ from holdall_service.aws.concurrency import batches
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob, hash_key
 from holdall_service.items.work import UploadItem
+from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
-from holdall_service.protocol.errors import Refusal, idempotency_mismatch
+from holdall_service.protocol.errors import Refusal, for_each_item, idempotency_mismatch
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.uploads import NewFile
 
@@ -34,8 +35,8 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
         each._replace(file=each.file.model_copy(update={"name": safe_name(each.file.name)}))
         for each in wanted
     ]
-    for each in wanted:
-        settlement.check_size(each.file, each.file.size, session.limits)
+    limits = session.limits
+    for_each_item(wanted, lambda each: settlement.check_size(each.file, each.file.size, limits))
     request = session.head.derive("request", *(each.file.model_dump_json() for each in wanted))
     by_id = dict(zip(upload_ids(session, key, len(wanted)), wanted, strict=True))
     admitted: dict[str, UploadItem] = {}
@@ -48,7 +49,9 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
             raise idempotency_mismatch()
         new = {upload_id: by_id[upload_id] for upload_id in considered if upload_id not in uploads}
         if new:
-            known = _known_blobs(session, new)
+            hashes = (hash_key(each.file.sha256) for each in new.values() if each.file.sha256)
+            ledger = Ledger(draft, session.index.find(hashes))
+            known = _known_blobs(ledger, new)
             refusal = _refusal(draft, [0 if each in known else new[each].file.size for each in new])
             if refusal and not admitted:
                 raise refusal
@@ -61,7 +64,7 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
                     upload.size = 0
                 settlement.reserve(draft, upload)
                 if upload_id in known:
-                    settlement.accept_unsent(draft, upload, known[upload_id])
+                    settlement.accept_unsent(ledger, upload, known[upload_id])
         return {upload_id: uploads[upload_id] for upload_id in group}
 
     for group in batches(list(by_id), _FILES_PER_COMMIT):
@@ -73,13 +76,11 @@ def upload_ids(session: Session, idempotency_key: str, count: int) -> list[str]:
     return [session.head.derive("upload", idempotency_key, str(place)) for place in range(count)]
 
 
-def _known_blobs(session: Session, new: dict[str, Wanted]) -> dict[str, Blob]:
-    hashes = {upload_id: hash_key(each.file.sha256) for upload_id, each in new.items() if each.file.sha256}
-    found = session.index.find(hashes.values())
+def _known_blobs(ledger: Ledger, new: dict[str, Wanted]) -> dict[str, Blob]:
     return {
-        upload_id: found[key].content
-        for upload_id, key in hashes.items()
-        if key in found and found[key].content.size == new[upload_id].file.size
+        upload_id: blob
+        for upload_id, (file, _) in new.items()
+        if file.sha256 and (blob := ledger.stored(file.sha256)) and blob.size == file.size
     }
 
 

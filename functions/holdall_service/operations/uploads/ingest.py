@@ -18,12 +18,11 @@ from holdall_service.operations.store import jobs
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
-from holdall_service.operations.uploads.settlement import PART_BYTES, Outcome
+from holdall_service.operations.uploads.settlement import Outcome
 from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
-from holdall_service.protocol.limits import MIB
+from holdall_service.protocol.limits import MIB, PART_BYTES
 
-# What a request reads itself, well inside its 30 s. The rest goes to workers.
-_INLINE_FILE_BYTES = 16 * MIB
+# What one request reads itself, well inside its 30 s. The rest goes to workers.
 _INLINE_REQUEST_BYTES = 128 * MIB
 
 
@@ -56,7 +55,7 @@ def advance(
     waiting = {each.upload_id: each for each in uploads if each.unread and each.due_at is not None}
     inline, room = set(), _INLINE_REQUEST_BYTES
     for upload in waiting.values():
-        if upload.size <= min(_INLINE_FILE_BYTES, room):
+        if upload.size <= min(session.service.tunables.verified_in_request_bytes, room):
             inline.add(upload.upload_id)
             room -= upload.size
     outcomes = in_parallel(

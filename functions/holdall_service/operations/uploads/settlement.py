@@ -10,15 +10,15 @@ from holdall_service.content.media_types import media_type
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob, FileEntry, hash_key
 from holdall_service.items.work import UploadItem
+from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.store.draft import Draft, session_closed
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.limits import MESSAGE_IMAGE_TYPES, MIB, Limits
+from holdall_service.protocol.limits import MESSAGE_IMAGE_TYPES, PART_BYTES, Limits
 from holdall_service.protocol.uploads import Described, NewFile
 from holdall_service.telemetry import MetricUnit, count, logger
 
-PART_BYTES = 8 * MIB
 _UPLOADS_PER_COMMIT = 40
 _STAGED_SECONDS = 24 * 3600
 _LONGEST_URL_SECONDS = 3600 + 60
@@ -50,7 +50,9 @@ def check_size(file: Described, size: int, limits: Limits, *, mime_type: str | N
 def check_limit(file_name: str, size: int, limits: Limits, limit_name: str) -> None:
     if size > (limit := getattr(limits, limit_name)):
         raise Refusal(
-            Code.LIMIT_EXCEEDED, f"'{file_name}' is {size} bytes, and the limit is {limit} ({limit_name})."
+            Code.LIMIT_EXCEEDED,
+            f"'{file_name}' is {size} bytes, and the limit is {limit} ({limit_name}).",
+            limit=limit_name,
         )
 
 
@@ -60,9 +62,9 @@ def reserve(draft: Draft, upload: UploadItem) -> None:
     draft.put(upload)
 
 
-def accept_unsent(draft: Draft, upload: UploadItem, blob: Blob) -> None:
+def accept_unsent(ledger: Ledger, upload: UploadItem, blob: Blob) -> None:
     """Settles an upload whose bytes the session already had. It got no URL, so it leaves no object."""
-    _conclude(draft, upload, blob, {hash_key(blob.sha256): blob})
+    _conclude(ledger, upload, blob)
     if upload.settled:
         upload.due_at = None
 
@@ -88,14 +90,14 @@ def settle(
         ]
         found = [outcomes[upload.upload_id] for upload in unsettled]
         stored = session.index.find(hash_key(each.sha256) for each in found if isinstance(each, Blob))
-        blobs = {key: entry.content for key, entry in stored.items()}
+        ledger = Ledger(draft, stored)
         for upload, outcome in zip(unsettled, found, strict=True):
             assert upload.declared
             upload.declared.sha256 = upload.declared.sha256 or (hashes or {}).get(upload.upload_id)
             if draft.head.state != "open":
                 outcome = session_closed()
             if outcome != "needs a worker":
-                _conclude(draft, upload, outcome, blobs)
+                _conclude(ledger, upload, outcome)
             elif upload.state == "pending" or upload.due_at is not None:
                 upload.state, upload.due_at = "verifying", None
                 draft.put(upload)
@@ -129,8 +131,8 @@ def discard(service: Service, upload: UploadItem) -> None:
     service.bucket.delete(upload.object_key)
 
 
-def _conclude(draft: Draft, upload: UploadItem, outcome: Blob | Refusal, blobs: dict[str, Blob]) -> None:
-    file = upload.declared
+def _conclude(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) -> None:
+    draft, file = ledger.draft, upload.declared
     assert file
     try:
         if isinstance(outcome, Refusal):
@@ -140,8 +142,8 @@ def _conclude(draft: Draft, upload: UploadItem, outcome: Blob | Refusal, blobs: 
             upload.state, upload.staged, upload.due_at = "staged", outcome, draft.now + _STAGED_SECONDS
             draft.put(upload)
             return
-        upload.holds_object = add_file(draft, upload.upload_id, file, outcome, blobs)
-        upload.state = "ready"
+        add_file(ledger, upload.upload_id, file, outcome)
+        upload.state, upload.holds_object = "ready", ledger.keeps(outcome)
     except Refusal as refusal:
         upload.state, upload.error = "failed", refusal.problem
     _close(draft, upload)
@@ -165,24 +167,17 @@ def _require_as_declared(file: NewFile, blob: Blob) -> None:
         )
 
 
-def add_file(draft: Draft, attachment_id: str, file: Described, blob: Blob, blobs: dict[str, Blob]) -> bool:
-    """`blobs` has what the session holds, by index key. Returns whether these bytes are new to it."""
+def add_file(ledger: Ledger, attachment_id: str, file: Described, blob: Blob) -> None:
     mime_type = media_type(blob.sniffed, file.name, file.mime_type)
-    check_size(file, blob.size, draft.limits, mime_type=mime_type)
-    if is_new := hash_key(blob.sha256) not in blobs:
-        blobs[hash_key(blob.sha256)] = blob
-        draft.head.stored_bytes += blob.size
-    draft.head.files += 1
-    draft.head.versions += 1
-    draft.append(
+    check_size(file, blob.size, ledger.draft.limits, mime_type=mime_type)
+    ledger.add(
         FileEntry(
             change="created",
             attachment_id=attachment_id,
             name=file.name,
             mime_type=mime_type,
-            blob=blobs[hash_key(blob.sha256)],
+            blob=blob,
             description=file.description,
             extra=file.extra,
         )
     )
-    return is_new

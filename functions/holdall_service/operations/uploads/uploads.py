@@ -19,9 +19,9 @@ from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import ingest, settlement
 from holdall_service.operations.uploads.admission import Wanted, admit
-from holdall_service.operations.uploads.settlement import PART_BYTES
 from holdall_service.protocol.attachments import Attachment
-from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.errors import Code, Refusal, for_each_item
+from holdall_service.protocol.limits import PART_BYTES
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.tokens import Scope
 from holdall_service.protocol.uploads import (
@@ -126,11 +126,14 @@ def _scope_for(for_workspace: bool) -> Scope:
 
 def _require(session: Session, caller: Caller, upload_ids: Sequence[str]) -> list[UploadItem]:
     found = settlement.load(session, filter(files.is_id, upload_ids))
-    for upload_id in upload_ids:
+
+    def require(upload_id: str) -> UploadItem:
         if upload_id not in found:
             raise Refusal(Code.UPLOAD_NOT_FOUND, f"This session has no upload {upload_id[:64]!r}.")
         caller.require(_scope_for(found[upload_id].for_workspace))
-    return [found[upload_id] for upload_id in upload_ids]
+        return found[upload_id]
+
+    return for_each_item(upload_ids, require)
 
 
 def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:

@@ -6,15 +6,16 @@ from dataclasses import replace
 from holdall_service.content.media_types import media_type
 from holdall_service.content.members import Member, require_as_declared
 from holdall_service.items.entries import Blob, FileEntry, hash_key, id_key
-from holdall_service.items.work import Outcome, UploadItem
-from holdall_service.operations.files import bundles
-from holdall_service.operations.files.bundles import NewBundle
+from holdall_service.items.work import Outcome
+from holdall_service.operations.files.bundled_commit import BundledCommit
+from holdall_service.operations.files.files import is_id
+from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
 from holdall_service.operations.workspace import reserved
 from holdall_service.operations.workspace.tree import Tree
-from holdall_service.protocol.errors import Code, Refusal, VersionConflict
+from holdall_service.protocol.errors import Code, Refusal, VersionConflict, for_each_item
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.paths import conflict_path, unsafe_link_because
 from holdall_service.protocol.workspaces import Change, Changes
@@ -27,29 +28,32 @@ class Versioning:
         self,
         session: Session,
         draft: Draft,
+        request: Changes,
+        *,
         ids: dict[str, str],
         members: dict[str, Member],
-        bundle: NewBundle | None,
-        uploads: dict[str, UploadItem],
+        commit: BundledCommit,
     ) -> None:
         self._session = session
         self._draft = draft
+        self._request = request
+        self._mark = request.conflict_mark
         self._members = members
-        self._bundle = bundle
-        self.uploads = uploads
-        self._staged = {each: upload.staged for each, upload in uploads.items() if upload.staged}
-        hashes = [member.examined.sha256 for member in members.values()]
-        hashes += [blob.sha256 for blob in self._staged.values()]
-        self._stored = session.index.find([*map(id_key, ids.values()), *map(hash_key, hashes)])
-        self._tree = Tree(session, ids, self._stored)
-        self._new_blobs: dict[str, Blob] = {}
-        self._entries: list[FileEntry] = []
+        self._commit = commit
+        upload_ids = (each.upload_id for each in request.changes if each.upload_id and is_id(each.upload_id))
+        self.uploads = settlement.load(session, upload_ids)
+        self._staged = {each: upload.staged for each, upload in self.uploads.items() if upload.staged}
+        staged_keys = (hash_key(blob.sha256) for blob in self._staged.values())
+        found = session.index.find([*map(id_key, ids.values()), *commit.hash_keys, *staged_keys])
+        self.ledger = Ledger(draft, found)
+        self._tree = Tree(session, ids, found)
+        self._stale: set[str] = set()
+        self._reserved: dict[str, reserved.Reserved] = {}
         self._outcomes: dict[str, Outcome] = {}
 
-    def apply(self, request: Changes) -> dict[int, Outcome]:
+    def apply(self) -> dict[int, Outcome]:
         """Returns what the drafted events do not tell, by each change's place in the request."""
-        self._mark, self._node_id = request.conflict_mark, request.node_id
-        changes, tree = request.changes, self._tree
+        changes, tree = self._request.changes, self._tree
         stale = [each for each in changes if not _is_as_expected(each, tree.latest(each.path))]
         # A deletion with `if_sha256` alone leaves other bytes in peace, and refuses nothing.
         refused = [each.path for each in stale if not each.delete or each.if_version is not None]
@@ -64,18 +68,14 @@ class Versioning:
         for change in changes:
             if change.delete:
                 self._delete(change)
-        lost = [
-            (change, clash)
-            for change in sorted(writes, key=lambda each: (0, each.path) if each.folder else (1, ""))
-            if (clash := self._write(change))
-        ]
-        self._keep_copies(lost)
-        self._settle_bytes()
-        return {
-            place: self._outcomes[each.path]
-            for place, each in enumerate(changes)
-            if each.path in self._outcomes
-        }
+        places = {each.path: place for place, each in enumerate(changes)}
+        writes.sort(key=lambda each: (0, each.path) if each.folder else (1, ""))
+        clashes = for_each_item(writes, self._write, place_of=lambda each: places[each.path])
+        self._keep_copies([(each, clash) for each, clash in zip(writes, clashes, strict=True) if clash])
+        for upload_id, blob in self._staged.items():
+            kept = blob.object_id == upload_id and self.ledger.keeps(blob)
+            settlement.take_staged(self._draft, self.uploads[upload_id], keep_object=kept)
+        return {places[path]: outcome for path, outcome in self._outcomes.items()}
 
     def _delete(self, change: Change) -> None:
         current = self._tree.current(change.path)
@@ -177,61 +177,34 @@ class Versioning:
             # Those who follow files alone must hear that one is gone.
             self._remove(current)
             entry.version += 1
-        if hash_key(entry.content.sha256) not in self._stored:
-            entry.blob = self._new_blobs.setdefault(entry.content.sha256, entry.content)
         self._append(entry)
 
     def _remove(self, current: FileEntry) -> None:
         self._append(replace(current, change="deleted", version=current.version + 1))
 
     def _append(self, entry: FileEntry) -> None:
-        entry.node_id = self._node_id
+        entry.node_id = self._request.node_id
         self._tree.put(entry.relative_path, entry)
-        self._entries.append(entry)
-        self._draft.append(entry)
+        self.ledger.add(entry)
 
     def _leave(self, path: str, *, conflict: bool = False) -> None:
         latest = self._tree.latest(path)
         self._outcomes[path] = Outcome(latest.version if latest else 0, conflict)
 
     def _blob(self, change: Change) -> Blob:
-        offered: Blob | None
         if change.upload_id is None:
-            sha256 = self._members[change.path].examined.sha256
-            offered = self._bundle.blobs.get(sha256) if self._bundle else None
-        elif offered := self._staged.get(change.upload_id):
-            sha256 = offered.sha256
-            require_as_declared(change, change.path, size=offered.size, sha256=sha256)
-        else:
+            return self._commit.blob_of(self._members[change.path], self.ledger)
+        if (staged := self._staged.get(change.upload_id)) is None:
             raise Refusal(
                 Code.UPLOAD_NOT_FOUND,
                 f"'{change.path}' names no `staged` upload. It may be unfinished, used or expired.",
             )
-        if stored := self._stored.get(hash_key(sha256)):
-            return stored.content
-        if offered is None:
-            raise bundles.lost()
-        if change.upload_id not in (None, offered.object_id):
+        require_as_declared(change, change.path, size=staged.size, sha256=staged.sha256)
+        if staged.object_id != change.upload_id and not self.ledger.stored(staged.sha256):
             raise Refusal(
                 Code.UPLOAD_EXPIRED, f"The bytes of '{change.path}' were purged. Upload them again."
             )
-        return offered
-
-    def _settle_bytes(self) -> None:
-        """Keeps the bytes that the new entries name, and counts them."""
-        draft, new = self._draft, self._new_blobs
-        for upload_id, blob in self._staged.items():
-            kept = blob.object_id == upload_id and new.get(blob.sha256) is blob
-            settlement.take_staged(draft, self.uploads[upload_id], keep_object=kept)
-        if self._bundle:
-            self._bundle.adopt(draft, {each for each, blob in new.items() if blob.offset is not None})
-        versions = sum(entry.change != "deleted" for entry in self._entries)
-        size = sum(blob.size for blob in new.values())
-        draft.require_room(files=versions, size=size)
-        files = [entry.change for entry in self._entries if not entry.form]
-        draft.head.files += files.count("created") - files.count("deleted")
-        draft.head.versions += versions
-        draft.head.stored_bytes += size
+        return staged
 
 
 def unusable(path: str, reason: str) -> Refusal:

@@ -1,0 +1,46 @@
+"""Adding file entries to a commit: equal bytes are stored once, and the head keeps count."""
+
+from collections.abc import Mapping
+
+from holdall_service.items.entries import Blob, FileEntry, hash_key
+from holdall_service.operations.store.draft import Draft
+
+
+class Ledger:
+    """For one draft. `found` is the index's answer for the hashes that may be added."""
+
+    def __init__(self, draft: Draft, found: Mapping[str, FileEntry]) -> None:
+        self.draft = draft
+        self.new: dict[str, Blob] = {}
+        """By hash: the bytes that this commit adds to the session."""
+        self._found = found
+        self._versions = 0
+
+    def stored(self, sha256: str) -> Blob | None:
+        """The session's copy of these bytes from before this commit."""
+        entry = self._found.get(hash_key(sha256))
+        return entry.content if entry else None
+
+    def add(self, entry: FileEntry) -> None:
+        """If the session already has the entry's bytes, the entry is pointed to those."""
+        head = self.draft.head
+        if entry.change != "deleted":
+            blob = entry.content
+            entry.blob = self.stored(blob.sha256) or self.new.get(blob.sha256)
+            if entry.blob is None:
+                entry.blob = self.new[blob.sha256] = blob
+                head.stored_bytes += blob.size
+            head.versions += 1
+            self._versions += 1
+        if not entry.form:
+            head.files += (entry.change == "created") - (entry.change == "deleted")
+        self.draft.append(entry)
+
+    def keeps(self, blob: Blob) -> bool:
+        """Whether this very copy of the bytes became the session's."""
+        return self.new.get(blob.sha256) is blob
+
+    def require_room(self) -> None:
+        """For entries that had no quota reserved."""
+        size = sum(blob.size for blob in self.new.values())
+        self.draft.require_room(files=self._versions, size=size, are_counted=True)

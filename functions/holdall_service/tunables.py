@@ -1,0 +1,50 @@
+"""The sizes and times that shape how work is done, but not what comes of it. Tests shrink them."""
+
+from dataclasses import dataclass
+
+from holdall_service.protocol.limits import MIB
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tunables:
+    # Commits
+    chunk_entries: int = 128
+    """Only ever lower it: readers assume that no chunk has more."""
+    queued_changes: int = 100
+    """A request with more changes joins the writers' queue at once, since a refused transaction is billed."""
+    crowded_seconds: float = 3
+    """After a commit had to wait, every writer queues for this long."""
+    stalled_writer_seconds: float = 3
+    """A writer that stays first in the queue for this long is presumed dead."""
+
+    # The index
+    indexed_in_commit: int = 48
+    """A commit that leaves up to this many entries unindexed updates the index itself."""
+    index_delay_seconds: float = 0.7
+    """The index job rewrites nearly every page, so it first waits for a burst of commits to end."""
+    index_pages_per_write: int = 64
+
+    # Requests
+    longest_wait_seconds: float = 25
+    """API Gateway ends a request at 30 s, so a longer wait goes on in a new one."""
+    poll_pause_seconds: float = 0.34
+    """An idle long-poll reads the head under three times a second."""
+    preparing_seconds: float = 15
+    """For a projection's images. Those under way then, and the response, must still fit in the 30 s."""
+    verified_in_request_bytes: int = 16 * MIB
+    """A larger upload is verified by a worker."""
+    secret_recheck_seconds: float = 2
+    """How often tokens with a wrong signature may make us fetch the signing secret again."""
+
+    # Background work
+    socket_lease_seconds: float = 12
+    uploading_share_bytes: int = 64 * MIB
+    """About a second of a function's network."""
+    deflating_share_bytes: int = 32 * MIB
+    """Less, since deflating holds its output in memory."""
+    archive_progress_seconds: float = 0.5
+
+    # Tenants
+    sessions_per_usage_page: int = 20_000
+    sessions_deleted_in_request: int = 200
+    sessions_deleted_per_batch: int = 1000
