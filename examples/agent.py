@@ -1,4 +1,4 @@
-"""A complete runner with no model: it waits for a message, reads its files, and writes a report on them.
+"""A complete agent with no model: it waits for a message, reads its files, and writes a report on them.
 
     python examples/agent.py SESSION [DIR]
 
@@ -15,7 +15,7 @@ from holdall import Holdall, Session
 
 
 def work(turn: dict[str, Any], outputs: Path) -> None:
-    """Your model goes here. Ask `prompt` for your provider's format, and pass it the turns as they are."""
+    """Your model goes here. Ask `prompt` for your provider's format, and send it the turns unchanged."""
     text, *attached = turn["content"]
     files = [each for each in attached if not each["removed"]]
     rows = [
@@ -48,5 +48,5 @@ if __name__ == "__main__":
         sys.exit(__doc__)
     with suppress(KeyboardInterrupt), Holdall() as client:
         session = client.session(sys.argv[1])
-        # A push sends all that a folder holds, so no two sessions may share one.
+        # The first push sends everything in the folder, so each session needs its own folder.
         serve(session, Path(sys.argv[2] if len(sys.argv) == 3 else "sessions", session.id))

@@ -1,4 +1,4 @@
-"""The round trip: upload files, see their events, read one back, and take the session away as a zip.
+"""The round trip: upload files, see their events, read one back, and download the session as a zip.
 
 holdall dev                               in one terminal
 python examples/quickstart.py [FILE...]   in another, in the same folder

@@ -2,7 +2,7 @@
 
 Give it an EventBridge rule with the pattern below, and the name of its bucket in COLD_BUCKET. Its role needs
 s3:GetObject and s3:ListBucket on Holdall's bucket, and s3:PutObject on its own. A purge rebuilds the archive,
-and the new one replaces the old here. Deleting a session does not reach this copy.
+and this function then overwrites its copy. Deleting a session does not delete the copy.
 """
 
 import os
@@ -22,6 +22,6 @@ def handler(event: dict[str, Any], _context: object) -> None:
     try:
         boto3.client("s3").copy(source, os.environ["COLD_BUCKET"], key, {"StorageClass": "GLACIER_IR"})
     except ClientError as error:
-        # The session was deleted, or a newer archive has taken this one's place and has its own event.
+        # The session was deleted, or a newer archive replaced this one and will send its own event.
         if error.response["Error"]["Code"] not in ("404", "NoSuchKey"):
             raise

@@ -1,7 +1,8 @@
 """A Lambda function that scans each new file, and purges a bad one.
 
 Give it an EventBridge rule with the pattern below, Holdall's URL in HOLDALL_URL, and the signing secret's ARN
-in HOLDALL_SECRET_ID. A file can be read until it is purged, so this limits harm and is no gate.
+in HOLDALL_SECRET_ID. The scan runs after the file is stored, so clients can download a bad file until it is
+purged.
 """
 
 import os
@@ -21,7 +22,7 @@ MARKER = b"EICAR-STANDARD-ANTIVIRUS-TEST-FILE"
 
 
 def is_bad(path: Path) -> bool:
-    """Call your scanner here. This one knows only the industry's harmless test file."""
+    """Call your scanner here. This one detects only the harmless EICAR test file."""
     with path.open("rb") as file:
         return MARKER in file.read(128)
 
@@ -34,7 +35,7 @@ def handler(event: dict[str, Any], _context: object) -> None:
     with Holdall(token=token) as client, tempfile.TemporaryDirectory() as folder:
         session = client.session(detail["session_id"])
         for file in detail["files"]:
-            # An event can come twice, and by then the file may be gone.
+            # An event can be delivered twice, and the file may have been purged since.
             with suppress(NotFound):
                 if file["change_type"] != "deleted" and is_bad(
                     session.download(file["attachment_id"], Path(folder, "file"), version=file["version"])

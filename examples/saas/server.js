@@ -1,4 +1,4 @@
-// A SaaS backend's whole part in Holdall: it makes sessions and mints tokens. No file passes through it.
+// All that a SaaS backend does for Holdall: create sessions and mint tokens. No file passes through it.
 // It reads HOLDALL_URL and HOLDALL_SECRET, or else .holdall/dev.json in the current folder.
 
 import { createHmac } from "node:crypto";
@@ -54,7 +54,7 @@ const routes = new Map([
       return ["application/json", JSON.stringify({ url: holdall.url, id: conversation.session })];
     },
   ],
-  // One session, a quarter of an hour, and only what a person in a chat needs.
+  // The token is for one session, lasts 15 minutes, and has only the scopes that a chat user needs.
   [
     "POST /token",
     (request) => ["text/plain", mint({ ...conversationOf(request), scope: "read upload message" }, 900)],
