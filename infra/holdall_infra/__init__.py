@@ -1,1 +1,1 @@
-"""What stands the stack up."""
+"""Running the stack of `template.yaml`: deploying it to AWS, or running it on this machine (`local`)."""

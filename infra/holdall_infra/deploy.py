@@ -71,7 +71,8 @@ def build(folder: Path) -> Path:
     copy_sources(folder)
     _run("sam build", ["sam", "build"], folder)
     built = folder / ".aws-sam/build"
-    # Lambda cannot cache bytecode, so each cold start would compile it. SAM's zip has no file times to check.
+    # Lambda cannot cache bytecode, so each cold start would compile it. SAM's zip does not keep file times,
+    # so the bytecode must not be checked against them.
     compiling = [LAMBDA_PYTHON, "-m", "compileall", "-q", "-f", "-j0", "--invalidation-mode=unchecked-hash"]
     _run("Compiling", [*compiling, "."], built / _SHARED_BUNDLE)
     template = yaml.safe_load((built / "template.yaml").read_bytes())

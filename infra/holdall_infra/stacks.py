@@ -69,8 +69,10 @@ class Account:
         with _explained():
             secret = self._client("secretsmanager").get_secret_value(SecretId=secret_id)["SecretString"]
         expires_at = int(time.time()) + wanted.ttl_seconds
-        said = claims(tenant=tenant, scope=wanted.scope, expires_at=expires_at, session_id=wanted.session_id)
-        return Token(token=jwt.encode(said, secret, ALGORITHM), expires_at=expires_at)
+        payload = claims(
+            tenant=tenant, scope=wanted.scope, expires_at=expires_at, session_id=wanted.session_id
+        )
+        return Token(token=jwt.encode(payload, secret, ALGORITHM), expires_at=expires_at)
 
     def _client(self, service: str) -> Any:
         return self._session.client(service)  # type: ignore[call-overload]

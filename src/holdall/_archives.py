@@ -1,4 +1,4 @@
-"""Waiting for a session's zip."""
+"""Asking for a session's zip, and waiting until it is built."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +17,7 @@ _RESTARTS = 3
 async def built(api: Api, route: str, wanted: NewArchive, on_build: OnBuild | None) -> Archive:
     for _ in range(_RESTARTS):
         archive = await api.post(route, Archive, wanted)
-        # A purge removes an archive that is being built. The next one lacks that file.
+        # A purge removes an archive that is being built. Ask for a new one, without the purged file.
         with suppress(NotFound):
             return await _finished(api, route, archive, on_build)
     return await _finished(api, route, await api.post(route, Archive, wanted), on_build)

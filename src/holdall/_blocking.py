@@ -54,7 +54,7 @@ def _iterating(
 def _reading_ahead(
     method: Callable[Concatenate[Inner, Arguments], AsyncGenerator[Result, None]],
 ) -> Callable[Concatenate[_Facade[Inner], Arguments], Generator[Result, None, None]]:
-    """For many items that have no effects: a hop between threads takes longer than fetching one."""
+    """Fetches ahead in batches, since a thread switch per item is slow. Only for reads with no effects."""
 
     @functools.wraps(method)
     def call(

@@ -23,7 +23,7 @@ class AsyncHoldall:
 
     `url` and `token` default to HOLDALL_URL and HOLDALL_TOKEN, then to the local service of `./.holdall`.
     `token` may be a function, plain or async, which is called again whenever its token is refused.
-    `parallel` bounds the PUTs in flight. `cache_dir` holds the notes by which uploads resume.
+    `parallel` bounds the PUTs in flight. `cache_dir` holds the files that let uploads resume.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class AsyncHoldall:
         self._api = Api(self.url, bearer, retries or Retries())
         self._notes = ResumeNotes(cache_dir)
         self._slots = asyncio.Semaphore(parallel)
-        # Uploads through one object can share their requests.
+        # One object for each session, so that its uploads can share requests.
         self._in_use = WeakValueDictionary[str, AsyncSession]()
 
     async def __aenter__(self) -> Self:
@@ -73,7 +73,8 @@ class AsyncHoldall:
         """A new session, with a random id by default. `limits` may lower those of `config()`.
 
         It closes `idle_seconds` after its last file or message, and is deleted `retention_days` after that.
-        0 is never, and None is the stack's default. `clean_on_close` leaves uploads in the archive alone.
+        0 is never, and None is the stack's default. With `clean_on_close`, a closed session's uploads exist
+        only in its archive.
         """
         request = checked(
             NewSession,

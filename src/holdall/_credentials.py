@@ -42,7 +42,7 @@ class Bearer:
             return self._token
 
     def discard(self, refused: str) -> bool:
-        """Whether another token can be had."""
+        """Forgets a token that the service refused. Returns whether another can be had."""
         if not callable(self._source):
             return False
         if self._token == refused:
@@ -51,7 +51,7 @@ class Bearer:
 
 
 def locate(url: str | None, token: TokenSource | None) -> tuple[str, Bearer]:
-    """Arguments win over the environment. Local mode's token goes to local mode alone."""
+    """Arguments win over the environment. Local mode's token is sent only to local mode."""
     url = url or os.environ.get("HOLDALL_URL")
     if token is None:
         token = os.environ.get("HOLDALL_TOKEN") or None

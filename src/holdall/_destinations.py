@@ -1,4 +1,4 @@
-"""Where a download lands. The file appears whole or not at all."""
+"""Choosing and writing a download's file, which appears whole or not at all."""
 
 import asyncio
 import hashlib
@@ -42,7 +42,11 @@ class Destination:
 
     @asynccontextmanager
     async def writing(self, *, identity: str) -> AsyncIterator[BinaryIO]:
-        """The bytes of an interrupted download are kept for the next one of the same identity."""
+        """Yields a scratch file, which becomes the destination on success.
+
+        After an interruption it is kept, so the next download of the same `identity` (a hash or ETag)
+        resumes.
+        """
         with local_file("write", self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             scratch = self._scratch(identity)

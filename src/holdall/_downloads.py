@@ -1,4 +1,4 @@
-"""Fetching a stored object through a short-lived link, across cuts and expiries."""
+"""Downloading a stored object through a short-lived link, despite dropped connections and expired links."""
 
 import asyncio
 import hashlib
@@ -59,7 +59,8 @@ class Download:
             try:
                 await self._fetch_once()
             except NotFound:
-                # What the bucket has lost does not come back. A fresh link may lead elsewhere, or say why.
+                # Retrying a missing object is useless. A fresh link may point elsewhere, or fail with a
+                # reason.
                 self._url = await self._stored.fresh_url()
                 if was_missing:
                     raise

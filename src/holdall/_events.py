@@ -48,6 +48,8 @@ class _Page(EventPage[Any]):
 
 
 class _Run(BaseModel):
+    """The events that one socket frame brings, with the cursors before and after them."""
+
     events: list[AnyEvent]
     after: int
     next_cursor: int
@@ -74,7 +76,7 @@ class LogReader:
         while True:
             started = time.monotonic()
             try:
-                # A poll precedes each socket. It renews the token, and gives a refusal its reason.
+                # Poll before each socket: that renews the token, and a refused poll says why.
                 async for event in self._catch_up(wait_seconds=_WAIT_SECONDS if transport == "poll" else 0):
                     yield event
                 if transport == "websocket":
@@ -161,7 +163,7 @@ async def _next_frame(socket: "ClientConnection") -> str | bytes:
 
 
 def _run_in(text: str | bytes) -> _Run | None:
-    """Any frame with events counts, whatever its type, because their cursors form one chain."""
+    """The events in a frame. Every type of frame counts, or the chain of cursors would have a gap."""
     try:
         frame = frames.Frame.model_validate_json(text)
         if frame.type == frames.ERROR:

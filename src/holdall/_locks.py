@@ -1,4 +1,4 @@
-"""Files that one transfer holds at a time, and that a killed process leaves free for the next.
+"""Exclusive file locks, which the system frees if their process is killed.
 
 Some network and FUSE file systems have no locks. There, a stand-in file on this machine is locked instead.
 """
@@ -32,14 +32,14 @@ else:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
-_MOST_OPENINGS = 20
+_MOST_ATTEMPTS = 20
 
 
 class CannotLock(OSError):
     """No lock can be had for this file, so waiting would not help."""
 
 
-class _Claimed(io.BufferedRandom):
+class _LockableFile(io.BufferedRandom):
     def __init__(self, path: Path) -> None:
         self.stand_in = ExitStack()
         super().__init__(io.FileIO(_open(path), "r+"))
@@ -54,17 +54,17 @@ class _Claimed(io.BufferedRandom):
 
 
 def open_scratch(path: Path) -> BinaryIO:
-    """Opens or creates the file with its content kept, and never through a link."""
+    """Opens or creates the file with its content kept, and never through a symbolic link."""
     return os.fdopen(_open(path), "r+b")
 
 
 def try_lock(path: Path) -> BinaryIO | None:
-    """The open file, held until it is closed. None only if another transfer holds it."""
-    return _claim(path, _lock_it_or_a_stand_in)
+    """The open file, locked until it is closed. None only if someone else holds the lock."""
+    return _lock_or_clean_up(path, _lock_it_or_a_stand_in)
 
 
 def release(file: BinaryIO, *, last_step: Callable[[], object]) -> None:
-    """Moves or removes a locked file before anyone else can claim it."""
+    """Runs `last_step`, which moves or removes the file, before anyone else can lock it. Closes the file."""
     with file:
         if sys.platform == "win32":
             file.close()  # Windows does neither to an open file.
@@ -75,10 +75,11 @@ def _open(path: Path) -> int:
     return os.open(path, os.O_RDWR | os.O_CREAT | _FLAGS, 0o666)
 
 
-def _claim(path: Path, try_lock: Callable[[_Claimed, Path], bool]) -> BinaryIO | None:
+def _lock_or_clean_up(path: Path, lock: Callable[[_LockableFile, Path], bool]) -> BinaryIO | None:
+    """If locking raises, a file that this call created is removed again."""
     is_new = not os.path.lexists(path)
     try:
-        return _open_locked(path, try_lock)
+        return _open_locked(path, lock)
     except OSError:
         if is_new:
             with suppress(OSError):
@@ -86,11 +87,11 @@ def _claim(path: Path, try_lock: Callable[[_Claimed, Path], bool]) -> BinaryIO |
         raise
 
 
-def _open_locked(path: Path, try_lock: Callable[[_Claimed, Path], bool]) -> BinaryIO | None:
-    for _ in range(_MOST_OPENINGS):
+def _open_locked(path: Path, lock: Callable[[_LockableFile, Path], bool]) -> BinaryIO | None:
+    for _ in range(_MOST_ATTEMPTS):
         with ExitStack() as unless_held:
-            file = unless_held.enter_context(_Claimed(path))
-            if not try_lock(file, path):
+            file = unless_held.enter_context(_LockableFile(path))
+            if not lock(file, path):
                 return None
             # Its last holder may have moved it between the opening and the locking.
             if _is_at(file, path):
@@ -106,21 +107,22 @@ def _lock_it(file: BinaryIO, path: Path) -> bool:
     except BlockingIOError:
         return False
     except PermissionError:
-        # Windows and SMB say this of a lock that is held, and others of every lock. A new file tells which.
+        # Windows and SMB raise this for a held lock, and others for every lock. Locking a new file tells
+        # which.
         with tempfile.TemporaryFile(dir=path.parent) as unheld:
             _lock(unheld)
         return False
     return True
 
 
-def _lock_it_or_a_stand_in(file: _Claimed, path: Path) -> bool:
+def _lock_it_or_a_stand_in(file: _LockableFile, path: Path) -> bool:
     try:
         return _lock_it(file, path)
     except OSError:
         identity = os.fstat(file.fileno())
     stand_in = _STAND_INS / f"holdall-{identity.st_dev}-{identity.st_ino}.lock"
     try:
-        held = _claim(stand_in, _lock_it)
+        held = _lock_or_clean_up(stand_in, _lock_it)
     except OSError as error:
         cause = error.strerror or error
         raise CannotLock(f"{path} cannot be locked, and neither can {stand_in} ({cause})") from error

@@ -22,7 +22,7 @@ class LoopThread:
         self._loop = asyncio.new_event_loop()
         self._stopping = asyncio.Event()
         self._closed = False
-        # A call that came after the stop would never be answered. A finalizer may stop us at any point.
+        # A call submitted after the stop would never return. Reentrant, as a finalizer may stop us anywhere.
         self._submitting = threading.RLock()
         self._process = os.getpid()
         self._thread = threading.Thread(target=self._serve, name="holdall", daemon=True)
@@ -30,8 +30,8 @@ class LoopThread:
 
     def run(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Ctrl-C cancels the work, and is raised once the work has tidied up."""
-        if obstacle := self._obstacle():
-            raise RuntimeError(obstacle)
+        if reason := self._why_unusable():
+            raise RuntimeError(reason)
         started, ended = threading.Event(), threading.Event()
 
         async def watched() -> Result:
@@ -62,7 +62,7 @@ class LoopThread:
                 while True:
                     yield self.run(items.__anext__)
         finally:
-            if not self._obstacle():
+            if not self._why_unusable():
                 # Ctrl-C at the very moment of asking for an item leaves that request running.
                 with suppress(RuntimeError):
                     self.run(items.aclose)
@@ -84,7 +84,7 @@ class LoopThread:
             self._loop.call_soon_threadsafe(self._loop.call_soon, turned.set)
             turned.wait(1)
 
-    def _obstacle(self) -> str | None:
+    def _why_unusable(self) -> str | None:
         if self._closed or sys.is_finalizing():
             return _CLOSED
         if os.getpid() != self._process:

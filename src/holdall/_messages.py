@@ -59,7 +59,10 @@ async def prompt(api: Api, route: str, syncer: Syncer, wanted: NewProjection) ->
 
 
 async def _fill_in_images(api: Api, projection: Projection) -> None:
-    """From the bucket they come once. Inside the answer they would cross three links, twice as base64."""
+    """Downloads each image from the bucket, and puts it into the messages as base64.
+
+    Inside the API's response, an image would cross the network three times, twice as base64.
+    """
     slots = asyncio.Semaphore(_IMAGES_IN_FLIGHT)
 
     async def gone() -> str:
@@ -73,9 +76,9 @@ async def _fill_in_images(api: Api, projection: Projection) -> None:
         async with slots:
             await Download(api, stored, buffer, None).run()
         encoded = base64.b64encode(buffer.getvalue()[image.offset :]).decode()
-        for *way, field in (each.at for each in places):
+        for *parents, field in (each.at for each in places):
             holder: Any = projection.messages
-            for step in way:
+            for step in parents:
                 holder = holder[step]
             holder[field] += encoded
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 OnProgress = Callable[[int, int], object]
-"""Takes the bytes done and the bytes in all. The first falls back when bytes must be sent again."""
+"""Takes the bytes done and the bytes in all. The first decreases when bytes must be sent again."""
 
 
 class Meter:

@@ -23,7 +23,7 @@ class Retries:
 
 
 class Backoff:
-    """One run of failures."""
+    """Counts failures in a row, and pauses longer after each."""
 
     def __init__(self, retries: Retries) -> None:
         self._retries = retries

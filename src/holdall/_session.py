@@ -112,7 +112,7 @@ class AsyncSession:
         return await self._api.get(f"{self._uploader.route}/{checked_id(upload_id, 'upload')}", Upload)
 
     async def cancel_upload(self, upload_id: str) -> None:
-        """Gives up an unfinished upload, and frees its room."""
+        """Gives up an unfinished upload, and frees its quota."""
         await self._api.delete(f"{self._uploader.route}/{checked_id(upload_id, 'upload')}")
 
     async def copy_from(self, session_id: str, attachment_ids: Iterable[FileId]) -> list[Attachment]:
@@ -152,21 +152,23 @@ class AsyncSession:
     ) -> ChangeResult:
         """Publishes a file, bytes or a stream as a workspace file. `path` defaults to its name."""
         path = path or safe_name(File(source, name=name).chosen_name())
-        said = {
+        declared = {
             "path": path,
             "executable": executable,
             "name": name,
             "kind": kind,
             "description": description,
         }
-        return await register(self._api, self._workspace_route, self._uploader, source, said, node_id=node_id)
+        return await register(
+            self._api, self._workspace_route, self._uploader, source, declared, node_id=node_id
+        )
 
     async def listing(self) -> Listing:
         """Every file's record by id. The events after its `cursor` bring it up to date."""
         return await self._api.get(f"/api/uploads/{self.id}", Listing)
 
     async def meta(self, attachment_id: FileId, *, version: int | None = None, inline: bool = False) -> Meta:
-        """A file's facts and a short-lived link. `inline` adds a data URI for files up to 20 MiB."""
+        """A file's metadata and a short-lived link. `inline` adds a data URI for files up to 20 MiB."""
         query: Query = {"mode": "meta", "version": version, "inline": inline}
         return await self._api.get(self._artifact(attachment_id), Meta, query)
 

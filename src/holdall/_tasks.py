@@ -58,7 +58,7 @@ async def finish_despite_cancel(work: Coroutine[Any, Any, None], *, seconds: flo
 
 
 async def to_thread_uncancelled(work: Callable[..., Item], *arguments: object) -> Item:
-    """If the caller is cancelled, the work ends first. What it uses must not be closed under it."""
+    """Like `to_thread`, but a cancelled caller waits for the work, so nothing it uses is closed early."""
     working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
     try:
         return await asyncio.shield(working)
@@ -71,30 +71,33 @@ async def to_thread_uncancelled(work: Callable[..., Item], *arguments: object) -
 
 
 async def read_ahead(items: AsyncGenerator[Item, None], *, most: int) -> AsyncGenerator[list[Item], None]:
-    """Whatever has come since the last run. A failure is raised after the items that came before it."""
+    """Reads up to `most` items ahead, and yields a list of those that came since the last yield.
+
+    A failure is raised after the items that came before it.
+    """
     waiting: list[Item] = []
-    has_come, has_room = asyncio.Event(), asyncio.Event()
+    has_items, has_space = asyncio.Event(), asyncio.Event()
 
     async def read() -> None:
         async with aclosing(items):
             async for item in items:
                 waiting.append(item)
-                has_come.set()
+                has_items.set()
                 if len(waiting) >= most:
-                    has_room.clear()
-                    await has_room.wait()
+                    has_space.clear()
+                    await has_space.wait()
 
     reading = asyncio.create_task(read())
-    reading.add_done_callback(lambda _: has_come.set())
+    reading.add_done_callback(lambda _: has_items.set())
     try:
         while waiting or not reading.done():
             if waiting:
                 run, waiting = waiting, []
-                has_room.set()
+                has_space.set()
                 yield run
             else:
-                has_come.clear()
-                await has_come.wait()
+                has_items.clear()
+                await has_items.wait()
         reading.result()
     finally:
         reading.cancel()

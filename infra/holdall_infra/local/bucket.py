@@ -1,4 +1,4 @@
-"""S3: moto's, one call at a time, with each object and part recorded and each new object announced."""
+"""S3: moto's, one call at a time, with each object and part recorded and an S3 event for each new object."""
 
 import json
 import re
@@ -82,7 +82,7 @@ class LocalBucket:
         return {"object": stored and stored.value.extents, "uploads": uploads} if stored or uploads else None
 
     def _count_files(self, key: str, record: dict[str, Any] | None) -> None:
-        """A file goes when no key uses it. Copies share their source's files."""
+        """Counts references to each file, and deletes one that no key uses. Copies share their source's."""
         before = self._files.pop(key, set())
         if record:
             parts = [part for upload in record["uploads"].values() for part in upload.values()]

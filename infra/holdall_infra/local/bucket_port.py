@@ -27,29 +27,31 @@ class BucketPort:
             return Response(status_code=200 if allowed else 403, headers=allowed)
         try:
             check_presigned(request, self._credentials)
-            response = await self._ask(request)
+            response = await self._forward(request)
         except Denied as denied:
             error = f"<Error><Code>{denied.code}</Code><Message>{denied.message}</Message></Error>"
             response = Response(error, denied.status, media_type="application/xml")
         response.headers.update(self._cors(request, request.method))
         return response
 
-    async def _ask(self, request: Request) -> Response:
+    async def _forward(self, request: Request) -> Response:
         is_object = request.method == "PUT" and "uploadId" not in request.query_params
         headers = {name: request.headers[name] for name in _PASSED_ON if name in request.headers}
-        # moto calls a missing object forbidden if the query is signed, so the request goes on as the owner's.
+        # moto gives 403 for a missing object if the query is signed, so forward it as the bucket's owner.
         headers["Authorization"] = "checked"
         unsigned = [each for each in request.query_params.multi_items() if not each[0].startswith("X-Amz-")]
         url = f"{INSIDE}{request.scope['raw_path'].decode()}?{urlencode(unsigned)}"
         # A body that is cut short raises here, so nothing of it is stored.
         call = Call("PutObject" if is_object else "", request.method, url, headers, await request.body())
         status, found, body = await asyncio.to_thread(self._bucket, call)
-        answer = {
+        response_headers = {
             name: value for name, value in found.items() if name not in ("date", "server", "content-length")
         }
         if isinstance(body, Content):
-            return StreamingResponse(body.pieces(), status, answer | {"content-length": str(len(body))})
-        return Response(body, status, answer)
+            return StreamingResponse(
+                body.pieces(), status, response_headers | {"content-length": str(len(body))}
+            )
+        return Response(body, status, response_headers)
 
     def _cors(self, request: Request, method: str) -> dict[str, str]:
         origin = request.headers.get("origin")

@@ -1,4 +1,4 @@
-"""One request to AWS and its answer, as the stand-ins see them."""
+"""One request to AWS and its response. A stand-in is a function that plays an AWS service in local mode."""
 
 import json
 from collections.abc import Callable, Mapping

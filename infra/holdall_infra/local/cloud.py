@@ -46,10 +46,10 @@ def aws_environment(variables: Mapping[str, str], *, credentials: Endpoint) -> I
 
 @contextmanager
 def intercepted(stand_ins: Mapping[str, StandIn]) -> Iterator[None]:
-    """Answers the clients made meanwhile. The stand-ins are keyed by botocore's service ids."""
+    """Routes the requests of boto3 clients made in this block to the stand-ins, keyed by service id."""
     running = True
 
-    def answer(event_name: str, request: AWSPreparedRequest, **_: Any) -> AWSResponse | None:
+    def respond(event_name: str, request: AWSPreparedRequest, **_: Any) -> AWSResponse | None:
         if not request.url.startswith(f"{INSIDE}/"):
             return None
         if not running:
@@ -68,7 +68,7 @@ def intercepted(stand_ins: Mapping[str, StandIn]) -> Iterator[None]:
         reply = stand_ins[service](call)
         return AWSResponse(request.url, reply.status, reply.headers, _Body(reply.body))  # type: ignore[arg-type]
 
-    hook: Any = ("before-send", answer)
+    hook: Any = ("before-send", respond)
     BUILTIN_HANDLERS.append(hook)
     try:
         yield
@@ -82,8 +82,8 @@ def forwarding_to(endpoint: Endpoint) -> StandIn:
 
     def forward(call: Call) -> Reply:
         url = endpoint.url + call.url.removeprefix(INSIDE)
-        answer = session.send(AWSPreparedRequest(call.method, url, dict(call.headers), call.body, False))  # type: ignore[arg-type]
-        return Reply(answer.status_code, dict(answer.headers), answer.content)
+        response = session.send(AWSPreparedRequest(call.method, url, dict(call.headers), call.body, False))  # type: ignore[arg-type]
+        return Reply(response.status_code, dict(response.headers), response.content)
 
     return forward
 

@@ -104,13 +104,13 @@ def _query_the_range_alone(table: Any, *arguments: Any, **options: Any) -> Any:
     return _stock_query(_Excerpt(table, items), *arguments, **options)
 
 
-def _serialize_directly(handler: Any, answer: Any) -> Any:
+def _serialize_directly(handler: Any, response: Any) -> Any:
     """Items are already in their wire format, and stock moto walks each one against the API's model."""
     if handler._get_action() not in ("BatchGetItem", "GetItem", "Query") or isinstance(
-        answer.result, Exception
+        response.result, Exception
     ):
-        return _stock_serialized(handler, answer)
-    present = {name: value for name, value in answer.result.items() if value is not None}
+        return _stock_serialized(handler, response)
+    present = {name: value for name, value in response.result.items() if value is not None}
     return 200, {"content-type": "application/x-amz-json-1.0"}, dynamo_json_dump(present)
 
 
@@ -129,5 +129,5 @@ def _join_without_reading(multipart: Any, listed: Iterable[tuple[int, str]]) -> 
 
 
 def _no_such_upload(_: MultipartDict, upload_id: str) -> None:
-    """Stock moto crashes where S3 answers 404."""
+    """Stock moto crashes where S3 returns 404."""
     raise NoSuchUpload(upload_id=upload_id)

@@ -1,4 +1,4 @@
-"""The data folder: what moto holds in memory is recorded here before any caller hears of it."""
+"""Local mode's data folder. Each write to moto's memory is saved here before its caller gets a response."""
 
 import json
 import sqlite3

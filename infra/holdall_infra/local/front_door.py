@@ -45,7 +45,7 @@ class FrontDoor:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_api = scope["server"][1] == self.api_port
-        if problem := self._foreign(HTTPConnection(scope), is_api=is_api):
+        if problem := self._reason_to_refuse(HTTPConnection(scope), is_api=is_api):
             await gateway_error(403, problem)(scope, receive, send)
         elif scope["type"] == "websocket":
             await self.sockets.serve(WebSocket(scope, receive, send))
@@ -54,8 +54,8 @@ class FrontDoor:
                 door = self.http if is_api or not self.bucket else self.bucket
                 await (await door.answer(Request(scope, receive)))(scope, receive, send)
 
-    def _foreign(self, connection: HTTPConnection, *, is_api: bool) -> str | None:
-        """Keeps out pages of other sites, also those that point their own name at this machine."""
+    def _reason_to_refuse(self, connection: HTTPConnection, *, is_api: bool) -> str | None:
+        """Why a request is refused, or None. Keeps out other sites' pages, even after DNS rebinding."""
         if connection.headers.get("host", "").partition(":")[0] not in _LOOPBACK_NAMES:
             return "Local mode answers only as 127.0.0.1 or localhost."
         origin = connection.headers.get("origin")

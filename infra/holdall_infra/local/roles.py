@@ -1,4 +1,4 @@
-"""Holding each function to its role, so that a missing permission shows here and not on AWS."""
+"""Enforcing each function's IAM role, so that a missing permission shows here and not on AWS."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -93,7 +93,7 @@ def _bucket_needs(call: Call) -> Iterator[tuple[str, str]]:
     action = f"s3:{_S3_ACTIONS.get(call.operation, call.operation)}"
     keys = keys_of(call)
     yield from ((action, f"Bucket/{key}") for key in keys)
-    # Without this, S3 answers 403 for an object that is missing.
+    # Without this, S3 returns 403 for an object that is missing.
     if not keys or action == "s3:GetObject":
         yield "s3:ListBucket" if keys else action, "Bucket"
     if source := call.headers.get("x-amz-copy-source"):

@@ -13,7 +13,7 @@ from holdall_infra.local.stack import LocalStack
 def serve(
     data_dir: Path, *, port: int, origins: Sequence[str], on_ready: Callable[[LocalStack], None]
 ) -> None:
-    """Writes `dev.json` once the service answers, and returns after Ctrl-C or SIGTERM."""
+    """Writes `dev.json` once the service is up, and returns after Ctrl-C or SIGTERM."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     parameters = {"AllowedOrigins": ",".join(origins)}

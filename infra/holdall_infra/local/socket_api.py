@@ -44,18 +44,18 @@ class SocketApi:
         return Reply(200)
 
     def drop_all(self) -> None:
-        """Ends every connection with no `$disconnect`, which API Gateway does not promise."""
+        """Ends every connection with no `$disconnect`, since API Gateway does not guarantee one."""
         dropped, self._open = self._open, {}
         for connection in dropped.values():
             connection.post(None)
 
     async def serve(self, socket: WebSocket) -> None:
         connection_id = secrets.token_urlsafe(11) + "="
-        answer = await self._invoke(
+        response = await self._invoke(
             "$connect", connection_id, queryStringParameters=dict(socket.query_params)
         )
-        if answer["statusCode"] != 200:
-            refusal = Response(answer.get("body"), answer["statusCode"], media_type="application/json")
+        if response["statusCode"] != 200:
+            refusal = Response(response.get("body"), response["statusCode"], media_type="application/json")
             await socket.send_denial_response(refusal)
             return
         # Only now can anything be posted.

@@ -72,8 +72,8 @@ class LocalStack:
     @property
     def token(self) -> str:
         """An admin token of the tenant `local`."""
-        said = claims(tenant=_TENANT, scope=Scope.ADMIN, expires_at=int(time.time()) + _TOKEN_SECONDS)
-        return jwt.encode(said, self.secret, ALGORITHM)
+        payload = claims(tenant=_TENANT, scope=Scope.ADMIN, expires_at=int(time.time()) + _TOKEN_SECONDS)
+        return jwt.encode(payload, self.secret, ALGORITHM)
 
     def client(self, service: str) -> Any:
         """A boto3 client of the local stack."""
@@ -87,7 +87,7 @@ class LocalStack:
 
     @contextmanager
     def adjusted(self, *, now: Callable[[], float] | None = None, **tunables: Any) -> Iterator[None]:
-        """Meanwhile every function runs with this clock, and with these of `Tunables`' values."""
+        """Inside this block, every function uses this clock and these values of `Tunables`."""
         service = runtime.service()
         before = service.now, service.tunables
         service.now, service.tunables = now or service.now, replace(service.tunables, **tunables)
@@ -107,7 +107,7 @@ class LocalStack:
         self._sockets.drop_all()
 
     def rotate_secret(self) -> None:
-        """For this run alone."""
+        """Replaces the signing secret. The new one is not saved, so a restart brings back the old."""
         self._previous_secret, self.secret = self.secret, secrets.token_hex(32)
 
     def _get_secret_value(self, call: Call) -> Reply:

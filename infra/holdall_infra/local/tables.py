@@ -32,7 +32,7 @@ class LocalTables:
         self._declared = declared
         self._folder = folder
         self._on_change = on_change
-        self._answer = instead_of_moto or partial(ask_moto, DynamoHandler.dispatch)
+        self._backend = instead_of_moto or partial(ask_moto, DynamoHandler.dispatch)
         # Stock moto has no lock, and loses acknowledged writes.
         self._lock: AbstractContextManager[Any] = nullcontext() if instead_of_moto else threading.Lock()
         self._sequence = iter(range(1, 10**20))
@@ -49,7 +49,7 @@ class LocalTables:
 
     def __call__(self, call: Call) -> Reply:
         with self._lock:
-            reply = self._answer(call)
+            reply = self._backend(call)
             if call.operation in _WRITES and reply.status == 200:
                 self._record(call)
         return reply

@@ -31,7 +31,7 @@ class _Waiting:
 
 @dataclass
 class _Source:
-    """What waits for one function. A stream's or a queue's batches go one at a time."""
+    """The records waiting to invoke one function. A stream's or a queue's batches go one at a time."""
 
     kind: Kind
     function: str
@@ -217,7 +217,7 @@ def _failed(source: _Source, batch: list[_Waiting], result: Any) -> list[_Waitin
 
 
 def matches(pattern: Any, value: Any) -> bool:
-    """An event pattern of exact values."""
+    """Whether the value matches an EventBridge-style pattern. Only exact values are supported."""
     if isinstance(pattern, dict):
         return isinstance(value, dict) and all(
             matches(inner, value.get(key)) for key, inner in pattern.items()

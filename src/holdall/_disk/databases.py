@@ -25,7 +25,7 @@ _JOURNAL_STARTS = (bytes.fromhex("d9d505f920a163d7"), bytes(8))
 _WAL_STARTS = (bytes.fromhex("377f0682"), bytes.fromhex("377f0683"))
 # A writer locks this byte before it changes the file, and until it has committed.
 _PENDING_BYTE = 2**30
-# It has salts, which change whenever the log starts over.
+# The header has salts, which change whenever the write-ahead log starts over.
 _WAL_HEADER_BYTES = 32
 _ROUNDS = 3
 _LOCK_SECONDS = 1
@@ -35,7 +35,7 @@ _UNLOCKED_SECONDS = 0.5
 def is_database(root: Root, path: str, descriptor: int) -> bool:
     start = b"".join(pieces(descriptor, 0, len(MAGIC)))
     # A new database is empty until its first commit.
-    return start == MAGIC if start else _start(root, path + JOURNAL, 8) in _JOURNAL_STARTS
+    return start == MAGIC if start else _first_bytes(root, path + JOURNAL, 8) in _JOURNAL_STARTS
 
 
 def has_a_journal(root: Root, path: str) -> bool:
@@ -43,8 +43,11 @@ def has_a_journal(root: Root, path: str) -> bool:
 
 
 def has_a_stray_journal(root: Root, path: str) -> bool:
-    """For a path with no file. SQLite would apply that journal to any database that came there."""
-    return _start(root, path + WAL, 4) in _WAL_STARTS or _start(root, path + JOURNAL, 8) == _JOURNAL_STARTS[0]
+    """Whether a path with no file has a journal, which SQLite would apply to any database put there."""
+    return (
+        _first_bytes(root, path + WAL, 4) in _WAL_STARTS
+        or _first_bytes(root, path + JOURNAL, 8) == _JOURNAL_STARTS[0]
+    )
 
 
 def copy_committed(root: Root, path: str, descriptor: int, copy: str) -> None:
@@ -52,13 +55,13 @@ def copy_committed(root: Root, path: str, descriptor: int, copy: str) -> None:
     for _ in range(_ROUNDS):
         deadline = time.monotonic() + _UNLOCKED_SECONDS
         while time.monotonic() < deadline:
-            if _copied(root, path, descriptor, copy, is_locked=False):
+            if _try_copy(root, path, descriptor, copy, is_locked=False):
                 return recover(copy)
             time.sleep(0.005)
         with _read_lock(f"{root.path}/{path}") as is_locked:
-            # A lock that is taken while the log is idle lets it start over once.
+            # Two tries: if the lock was taken while the log was idle, the log can still start over once.
             is_copied = is_locked and any(
-                _copied(root, path, descriptor, copy, is_locked=True) for _ in range(2)
+                _try_copy(root, path, descriptor, copy, is_locked=True) for _ in range(2)
             )
         if is_copied:
             return recover(copy)
@@ -74,7 +77,7 @@ def recover(path: str, *, durably: bool = False) -> None:
     try:
         with closing(sqlite3.connect(path, timeout=0)) as database:
             database.execute("PRAGMA schema_version")
-            # This one parses the schema, which may need a later SQLite.
+            # This pragma parses the schema, which may need a later SQLite.
             with suppress(sqlite3.Error):
                 database.execute(f"PRAGMA synchronous = {'FULL' if durably else 'OFF'}")
     except sqlite3.Error as error:
@@ -83,12 +86,13 @@ def recover(path: str, *, durably: bool = False) -> None:
         raise OSError(errno.EBUSY, "its write-ahead log is in use or cannot be applied")
 
 
-def _copied(root: Root, path: str, descriptor: int, copy: str, *, is_locked: bool) -> bool:
+def _try_copy(root: Root, path: str, descriptor: int, copy: str, *, is_locked: bool) -> bool:
+    """One attempt to copy the database and its journal. False if a writer may have spoiled the copy."""
     for each in SIDE_FILES:
         with suppress(FileNotFoundError):
             os.unlink(copy + each)
     before = stamp_between_writes(descriptor)
-    wal_header = _start(root, path + WAL, _WAL_HEADER_BYTES)
+    wal_header = _first_bytes(root, path + WAL, _WAL_HEADER_BYTES)
     # Under a read lock, no writer has touched the database.
     journal = None if is_locked else root.stamp(path + JOURNAL)
     _copy(descriptor, copy)
@@ -97,7 +101,7 @@ def _copied(root: Root, path: str, descriptor: int, copy: str, *, is_locked: boo
             # Whatever a checkpoint wrote meanwhile is in the log too, unless that has started over.
             with root.opened(path + WAL) as (wal, _):
                 _copy(wal, copy + WAL)
-            return _start(root, path + WAL, _WAL_HEADER_BYTES) == wal_header
+            return _first_bytes(root, path + WAL, _WAL_HEADER_BYTES) == wal_header
         if journal:
             with root.opened(path + JOURNAL) as (opened, _):
                 _copy(opened, copy + JOURNAL)
@@ -105,14 +109,17 @@ def _copied(root: Root, path: str, descriptor: int, copy: str, *, is_locked: boo
         return False
     if is_locked:
         return True
-    # A journal that is kept in memory does not show, but its writer's lock does.
+    # A journal that is kept in memory has no file, but its writer's lock can be seen.
     if not journal and _is_being_written(descriptor):
         return False
     return _is_as_copied(descriptor, before, copy) and (not journal or root.stamp(path + JOURNAL) == journal)
 
 
 def _is_being_written(descriptor: int) -> bool:
-    """Only asks, and takes no lock. Byte 18 is 2 in WAL mode, where the file has committed pages alone."""
+    """Tests for a writer's lock, and takes none.
+
+    Byte 18 is 2 in WAL mode, where the database file holds only committed pages.
+    """
     if sys.platform == "win32" or b"".join(pieces(descriptor, 18, 19)) == b"\2":
         return False
     try:
@@ -133,7 +140,7 @@ def _is_as_copied(descriptor: int, before: Stamp, copy: str) -> bool:
 
 @contextmanager
 def _read_lock(path: str) -> Iterator[bool]:
-    """Yields whether it was granted. SQLite's own waiting is too slow to get between quick commits."""
+    """Yields whether the lock was granted. SQLite's busy timeout polls too slowly to get between commits."""
     import sqlite3
     from pathlib import Path
 
@@ -164,7 +171,7 @@ def _copy(descriptor: int, to: str) -> None:
         file.writelines(pieces(descriptor, 0, os.fstat(descriptor).st_size))
 
 
-def _start(root: Root, path: str, size: int) -> bytes:
+def _first_bytes(root: Root, path: str, size: int) -> bytes:
     try:
         with root.opened(path) as (descriptor, _):
             return os.read(descriptor, size)

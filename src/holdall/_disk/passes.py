@@ -1,4 +1,7 @@
-"""Reading a file that may be changing, so that the result is a state which it really had."""
+"""Reading a file that may be changing, so that the result is content which it really had at one moment.
+
+A pass is one read of the whole file. Passes are repeated until they agree.
+"""
 
 import errno
 import hashlib
@@ -24,14 +27,18 @@ class Pass(NamedTuple):
     stamp: Stamp
     sha256: str
     head: bytes
+    """The first `HEAD_BYTES` of the file."""
     was_still: bool
-    """The stamp was the same afterwards."""
+    """The file's stamp was the same after the pass as before it."""
     extends: bool
-    """It begins with all that the pass before it read."""
+    """Its bytes begin with all the bytes of the previous pass."""
 
 
 def stamp_between_writes(descriptor: int) -> Stamp:
-    """A write moves the file's times as it begins. A search for data waits until it has ended."""
+    """Takes the stamp, then waits for any write under way to end.
+
+    A write updates the file's times as it begins, and `SEEK_DATA` blocks until it has ended.
+    """
     stamp = Stamp.of(os.fstat(descriptor))
     with suppress(OSError, AttributeError):
         os.lseek(descriptor, 0, os.SEEK_DATA)
@@ -68,7 +75,7 @@ def one_pass(descriptor: int, stamp: Stamp, *, earlier: Pass | None = None, copy
 
 
 def confirmed_pass(descriptor: int, *, copy: str | None) -> Pass:
-    """Reads until a pass is borne out by the next, and either the file was still or it has only grown."""
+    """Reads until the next pass confirms one, and the file either did not change or has only grown."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     earlier = None
     for count in itertools.count():
@@ -82,7 +89,7 @@ def confirmed_pass(descriptor: int, *, copy: str | None) -> Pass:
                     os.truncate(copy, earlier.stamp.size)
                 return earlier
         if not latest.stamp.size:
-            # A program that saves a file empties it first.
+            # A program that saves a file empties it first, so give it time to write.
             time.sleep(_REFILL_SECONDS)
         earlier = latest
     raise OSError(errno.EBUSY, "it kept changing while it was being read")

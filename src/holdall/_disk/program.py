@@ -1,4 +1,4 @@
-"""The reader process: it answers pickled calls on its standard input, until that is closed."""
+"""What the reader process runs: it serves pickled calls from its standard input, until that is closed."""
 
 import errno
 import itertools
@@ -15,21 +15,21 @@ from holdall._disk.stamps import Stamp, has_a_writer
 
 
 class Captured(NamedTuple):
-    """A state that a file had."""
+    """The content that a file had at one moment."""
 
     stamp: Stamp
     """Its size is that of the bytes captured."""
     sha256: str
     head: bytes
-    """All of a small file."""
+    """The first `HEAD_BYTES`, and so all of a small file."""
     copy: str | None
-    """Where the bytes of a large file are, if not in the file itself."""
+    """The path of a temporary copy of a large file, if one was made. Otherwise read the file itself."""
     may_change_unseen: bool
     """It is open for writing, and a write through a memory map can leave its stamp alone."""
 
 
 class Program:
-    """Each public method is a call. `scratch` is a folder for copies."""
+    """The calls that `Reader` can make. `scratch` is a folder for temporary copies."""
 
     def __init__(self, root: Root, scratch: str) -> None:
         self._root = root
@@ -66,7 +66,7 @@ class Program:
             return b"".join(pieces(descriptor, offset, offset + size)), Stamp.of(os.fstat(descriptor))
 
     def is_journal(self, path: str) -> bool:
-        """For a path that is named like one of a database's side files."""
+        """Whether a path that is named like a SQLite journal really is one."""
         database = path.rpartition("-")[0]
         if not ((stamp := self._root.stamp(path)) and stamp.is_file):
             return False
@@ -76,7 +76,10 @@ class Program:
             return databases.is_database(self._root, database, descriptor)
 
     def release(self, path: str) -> None:
-        """Makes a file safe to replace or remove, or says why not. Its journal would damage the next one."""
+        """Makes a file safe to replace or remove, or raises `OSError` with the reason.
+
+        A database's journal is folded into it first. Left behind, it would damage the next database there.
+        """
         if not ((stamp := self._root.stamp(path)) and stamp.is_file):
             if databases.has_a_stray_journal(self._root, path):
                 raise OSError(errno.EBUSY, "the journal of another database lies beside it")
@@ -108,7 +111,7 @@ def _discard(copy: str | None) -> None:
 
 
 def main(folder: str, scratch: str) -> None:
-    """A request is a method, paths and arguments. The answer has a result or an `OSError` for each path."""
+    """A request is a method, paths and arguments. The response has a result or an `OSError` for each path."""
     root = Root(folder)
     program = Program(root, scratch)
     with suppress(EOFError, BrokenPipeError):

@@ -1,4 +1,4 @@
-"""Reading files through a process of our own.
+"""Reading files through a child process, the reader process.
 
 Closing any descriptor of a file drops all of a process's POSIX locks on it, and SQLite relies on those. The
 client runs inside its user's process, so it opens none of the user's files there.
@@ -41,7 +41,7 @@ class Reader:
         self._starting, self._calling = threading.Lock(), threading.Lock()
 
     def start(self) -> subprocess.Popen[bytes]:
-        """The first call does this too. Doing it early hides the time that it takes."""
+        """Starts the process. The first call would too, but an early start overlaps with other work."""
         with self._starting:
             if self._is_closed:
                 raise LocalFileError(f"The reading of {self.folder} was stopped.")
@@ -59,11 +59,14 @@ class Reader:
             self._process.wait()
 
     def capture(self, paths: Sequence[str], *, clock: int, as_copy: bool = False) -> list[Captured | OSError]:
-        """`clock` is a recent reading of the folder's own. A file that is older needs only one pass."""
+        """Reads each file. `clock` is the file system's recent time: an older file may need only one pass.
+
+        `as_copy` also keeps a temporary copy of each large file.
+        """
         return self._call("capture", paths, clock, as_copy)
 
     def captured(self, sizes: Mapping[str, int], *, clock: int) -> Iterator[tuple[str, Captured | OSError]]:
-        """Any number of files, in bounded memory. The next ones are read while the caller works on these."""
+        """Like `capture`, for any number of files in bounded memory. Reads ahead while the caller works."""
 
         def read(run: list[str]) -> Iterable[tuple[str, Captured | OSError]]:
             return zip(run, self.capture(run, clock=clock), strict=True)
@@ -112,7 +115,7 @@ class Reader:
         packages = Path(__file__).parents[2], Path(holdall_service.__file__).parents[1]
         command = [_python(), "-I", "-S", "-c", _START, *map(str, (self.folder, self._scratch, *packages))]
         try:
-            # In a session of its own, so that Ctrl-C leaves it to us whether it ends.
+            # In a process session of its own, so that Ctrl-C does not reach it and we decide when it ends.
             process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
             )

@@ -1,4 +1,4 @@
-"""Reaching the paths under a folder, never through a link."""
+"""Reaching the paths under a folder without following any symbolic link."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ _READ = os.O_RDONLY | sum(getattr(os, each, 0) for each in ("O_NOFOLLOW", "O_NON
 
 
 class Root:
-    """Opens each folder relative to the one above, so a link that is swapped in later leads nowhere.
+    """Opens each folder relative to the one above, so a link that is swapped in later is not followed.
 
     Windows has no such calls, and there each folder is checked just before use. For one thread at a time.
     """
@@ -30,13 +30,13 @@ class Root:
         self._folder, self._names = "", []
 
     def at(self, path: str) -> tuple[str, int | None]:
-        """A name and a `dir_fd` for the functions of `os`. They hold until the next call."""
+        """A name and a `dir_fd` for the functions of `os`. They are valid until the next call."""
         folder, _, name = path.rpartition("/")
         opened = self.folder(folder)
         return (f"{opened}/{name}", None) if isinstance(opened, str) else (name, opened)
 
     def folder(self, path: str) -> int | str:
-        """Raises `NotADirectoryError` if a file or a link is in the way."""
+        """Its descriptor, or on Windows its path. `NotADirectoryError` if a file or a link is in the way."""
         if path == self._folder and self._descriptors:
             return self._descriptors[-1]
         names = path.split("/") if path else []

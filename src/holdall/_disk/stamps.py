@@ -14,7 +14,11 @@ IS_POSIX = os.name != "nt"
 
 
 class Stamp(NamedTuple):
-    """Changes whenever a file does. The change time shows a rewrite that put the modification time back."""
+    """The fields of a file's `stat` that change whenever the file does.
+
+    `modified` is its mtime and `changed` its ctime, in nanoseconds. The ctime shows a rewrite that put the
+    mtime back.
+    """
 
     size: int
     mode: int
@@ -43,7 +47,7 @@ class Stamp(NamedTuple):
         return stat.S_ISREG(self.mode)
 
     def settled_by(self, clock: int) -> bool:
-        """A file written in the clock's current tick could be written again and keep its stamp."""
+        """Whether it last changed before `clock`. If not, a write in the same tick could keep its stamp."""
         return self.changed < clock
 
 
@@ -55,7 +59,7 @@ def has_a_writer(descriptor: int) -> bool | None:
     if sys.platform != "linux":
         return None
     try:
-        # Were a writer to come in this instant, the default signal would end the process.
+        # If a writer opened the file during the lease, the default signal would kill this process.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
         fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)

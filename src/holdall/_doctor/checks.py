@@ -48,7 +48,7 @@ class Checks:
             try:
                 self._config = await self._client.config()
             except HoldallError as error:
-                # A refusal or a fault comes from the service. Anything else is not the service.
+                # A 401 or a server error comes from the service. Anything else suggests a wrong URL.
                 if isinstance(error, Unauthorized | Unavailable) and not isinstance(error, ConnectionFailed):
                     raise
                 raise Failed(error.detail, fixes.URL) from error
@@ -106,7 +106,7 @@ class Checks:
         async with self._step("A preflight", fixes.BUCKET_ORIGIN):
             for origin in origins:
                 await self._preflight(self._part.url, origin, "PUT", [*map(str.lower, self._part.headers)])
-            # After a redirect to another origin, this is what a browser calls its own.
+            # After a redirect to another origin, a browser sends `Origin: null`.
             link = (await self._session.meta(self._file_id)).url
             _require_origin(await self._send("GET", link, {"Origin": "null"}), "null")
         return f"allows {', '.join(origins)}"
@@ -150,8 +150,8 @@ class Checks:
         async with self._step("Building the zip", fixes.WORKER):
             archive = await self._session.archive()
         async with self._bucket_step("Fetching the zip"):
-            answer = await _accepted(await self._send("GET", archive.url or "", {}))
-        with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(answer.content)) as opened:
+            response = await _accepted(await self._send("GET", archive.url or "", {}))
+        with suppress(zipfile.BadZipFile), zipfile.ZipFile(io.BytesIO(response.content)) as opened:
             if self._content in map(opened.read, opened.namelist()):
                 return "a worker built a zip that holds the file"
         raise Failed("The zip is damaged, or lacks the file.", fixes.WORKER)
@@ -179,21 +179,23 @@ class Checks:
 
         length = {} if body is None else {"Content-Length": str(len(body))}
         content = None if body is None else pieces(body)
-        async with self._api.link(method, url, headers={**headers, **length}, content=content) as answer:
-            await answer.aread()
-        return answer
+        async with self._api.link(method, url, headers={**headers, **length}, content=content) as response:
+            await response.aread()
+        return response
 
     async def _preflight(self, url: str, origin: str, method: str, headers: Sequence[str]) -> None:
         asking = {
             "Access-Control-Request-Method": method,
             "Access-Control-Request-Headers": ",".join(headers),
         }
-        answer = await self._send("OPTIONS", url, {"Origin": origin, **asking})
-        if not answer.is_success:
-            raise HoldallError(f"A preflight from {origin} was answered with {answer.status_code}.")
-        _require_origin(answer, origin)
+        response = await self._send("OPTIONS", url, {"Origin": origin, **asking})
+        if not response.is_success:
+            raise HoldallError(f"A preflight from {origin} was answered with {response.status_code}.")
+        _require_origin(response, origin)
         for kind, wanted in (("Methods", [method.lower()]), ("Headers", headers)):
-            listed = answer.headers.get(f"Access-Control-Allow-{kind}", "").lower().replace(",", " ").split()
+            listed = (
+                response.headers.get(f"Access-Control-Allow-{kind}", "").lower().replace(",", " ").split()
+            )
             # A wildcard does not stand for Authorization.
             if missing := [
                 each
@@ -223,18 +225,18 @@ class Checks:
                 raise Failed(error.detail, fixes.BUCKET_REFUSES) from error
 
 
-async def _accepted(answer: httpx.Response) -> httpx.Response:
-    if not answer.is_success:
-        raise await refusal_in(answer)
-    return answer
+async def _accepted(response: httpx.Response) -> httpx.Response:
+    if not response.is_success:
+        raise await refusal_in(response)
+    return response
 
 
-def _require_origin(answer: httpx.Response, origin: str) -> None:
+def _require_origin(response: httpx.Response, origin: str) -> None:
     """A browser also refuses the header if two layers have each set it."""
-    allowed = answer.headers.get("Access-Control-Allow-Origin")
+    allowed = response.headers.get("Access-Control-Allow-Origin")
     if allowed not in (origin, "*"):
         raise HoldallError(
-            f"{answer.request.method} from {origin} got Access-Control-Allow-Origin: {allowed or 'none'}."
+            f"{response.request.method} from {origin} got Access-Control-Allow-Origin: {allowed or 'none'}."
         )
 
 

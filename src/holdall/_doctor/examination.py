@@ -9,7 +9,7 @@ from holdall._client import AsyncHoldall
 from holdall._doctor.checks import Checks, Failed
 from holdall._retries import Retries
 
-# A fault that patient retries would hide is what the operator wants to hear of.
+# Few retries, since more would hide the faults that the operator wants to see.
 _IMPATIENT = Retries(attempts=3)
 
 

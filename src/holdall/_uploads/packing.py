@@ -1,4 +1,4 @@
-"""A small file as the fields of a request."""
+"""Encoding a small file's bytes as JSON fields, to travel inside a request."""
 
 import binascii
 from typing import Any

@@ -1,4 +1,4 @@
-"""Notes on disk of large uploads under way, so that a later process can finish them."""
+"""Resume notes: a small file for each large upload under way, so that a later process can finish it."""
 
 import hashlib
 import logging
@@ -15,13 +15,15 @@ logger = logging.getLogger("holdall")
 
 
 class Unfinished(BaseModel):
+    """What a note holds: the upload's id, and the stamp that its file had when it began."""
+
     format: Literal[1] = 1
     upload_id: str
     stamp: str
 
 
 class Note:
-    """Held by one upload at a time. A disk that refuses it costs only the chance to resume."""
+    """Locked by one upload at a time. If it cannot be written, only the chance to resume is lost."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path = path
@@ -47,6 +49,7 @@ class Note:
                 release(self._file, last_step=self._path.unlink)
 
     def close(self) -> None:
+        """Unlocks the note. It is kept only if it names an upload."""
         if not self._file.closed and self.read():
             self._file.close()
         self.discard()

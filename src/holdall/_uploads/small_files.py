@@ -13,7 +13,7 @@ from holdall._uploads.transfer import Transfer
 from holdall_service.protocol.attachments import Attachments
 from holdall_service.protocol.limits import KIB, MIB, UPLOADS_PER_REQUEST
 
-# A larger file is worth a PUT, and worth asking whether the session has it. So are a few.
+# A larger file is worth a PUT, and a check for a duplicate first. So are small files, if there are few.
 _SMALL_BYTES = 128 * KIB
 _MANY = 4
 # Lambda's 6 MB must also hold the last file, and the escapes of extras that are mostly quotation marks.
@@ -54,8 +54,8 @@ def _requests(
         except HoldallError as error:
             fail(transfer, error)
             continue
-        said = transfer.declared.model_dump(exclude_none=True)
-        files.append(to_json(said | content_fields(data, hashlib.sha256(data).hexdigest())))
+        fields = transfer.declared.model_dump(exclude_none=True)
+        files.append(to_json(fields | content_fields(data, hashlib.sha256(data).hexdigest())))
         batch.append(transfer)
         size += len(files[-1])
         if size > _REQUEST_BYTES or len(batch) == UPLOADS_PER_REQUEST:

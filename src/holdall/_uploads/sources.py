@@ -22,7 +22,7 @@ from holdall_service.protocol.names import whole_characters
 
 _READ_BYTES = 2 * MIB
 _HASH_BYTES = 32 * MIB
-# Others may say that they seek, yet do it by decompressing from the start.
+# Other file objects may be seekable only by decompressing again from the start.
 _CHEAP_TO_SEEK = (io.BytesIO, io.FileIO)
 
 
@@ -35,7 +35,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Readable
 
 @dataclass(frozen=True)
 class File:
-    """A source with what is to be said of it. A string is a path; a file object is read from where it is."""
+    """A source with its name and other fields. A string is a path; a file object is read from where it is."""
 
     source: "Source | Content"
     _: KW_ONLY
@@ -118,7 +118,7 @@ class PathContent(Content):
 
 
 class CapturedContent(Content):
-    """A state that the reader captured. The service holds the bytes against its hash, so a file may grow."""
+    """A file as the reader process captured it. It may grow meanwhile: the service checks the hash."""
 
     def __init__(self, reader: Reader, path: str, captured: Captured) -> None:
         self.label = path
@@ -190,7 +190,7 @@ async def content_of(
         content = PathContent(Path(source))
         if content.size:
             return content
-        # Files under /proc claim to be empty.
+        # Files under /proc report a size of 0, whatever they hold.
         with local_file("read", source):
             source = content.path.read_bytes()
     name = file.chosen_name()

@@ -1,4 +1,4 @@
-"""One file's way into the bucket: its parts, their retries and their fresh URLs."""
+"""Uploading one file to the bucket: its parts, their retries and their fresh URLs."""
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
@@ -31,7 +31,7 @@ class Transfer:
         self.outcome: Attachment | HoldallError | None = None
         self.ended = asyncio.Event()
         self.fails_alone = False
-        """Its batch has other callers' files, so even the bucket's faults are its own."""
+        """Its batch has other callers' files, so even a bucket error fails only this file."""
         self.note: Note | None = None
         self.can_resume = False
         self._api = api
@@ -47,7 +47,7 @@ class Transfer:
         return self.upload.upload_id
 
     async def resume(self, note: Note | None) -> None:
-        """Takes up what an earlier call left, unless the file has changed or the service has let it go."""
+        """Resumes the upload that the note names, unless the file has changed or the upload is gone."""
         assert isinstance(self.content, PathContent)
         self.note, self.can_resume = note, note is not None
         if not (note and (unfinished := note.read())):
@@ -92,7 +92,7 @@ class Transfer:
             self._conclude(error)
 
     async def settle(self) -> None:
-        """Waits for the service's verdict, and holds it against the hash taken here."""
+        """Waits for the service to verify the upload, and compares its hash with the one taken here."""
         assert self.upload
         upload = self.upload = await verdict(self._api, self._route, self.upload)
         if upload.attachment and upload.attachment.sha256 == self.sha256:
@@ -104,7 +104,7 @@ class Transfer:
             self._conclude(failure(upload.error, subject=self.content.label))
 
     def should_be_cancelled(self) -> bool:
-        """If its call fails now, nothing could resume its upload, and no change would take it."""
+        """Whether the upload is unfinished and, if the call fails now, would never be resumed or used."""
         if not self.upload or self.upload.state in ("ready", "failed"):
             return False
         return self.outcome is not None or not self.can_resume
@@ -133,7 +133,7 @@ class Transfer:
                     raise
                 except HoldallError as error:
                     await backoff.pause_or_raise(error)
-                    # The bucket may refuse an expired URL by hanging up, which looks like a bad link.
+                    # The bucket may refuse an expired URL by hanging up, which looks like a network fault.
                     if backoff.failures > 1 or not isinstance(error, Unavailable):
                         await self._refresh(stale=part)
 
@@ -152,7 +152,7 @@ class Transfer:
         try:
             async with self._api.link("PUT", part.url, headers=headers, content=body()) as response:
                 await response.aread()
-            # 412: an attempt whose answer was lost has stored it.
+            # 412: an earlier attempt stored it, but its response was lost.
             if not response.is_success and response.status_code != HTTPStatus.PRECONDITION_FAILED:
                 raise await refusal_in(response)
         except HoldallError:
@@ -171,6 +171,7 @@ class Transfer:
 
 
 async def abandon(api: Api, route: str, transfers: Iterable[Transfer]) -> None:
+    """Cancels the unfinished uploads that will not be resumed."""
     uploads = [each.upload for each in transfers if each.upload and each.should_be_cancelled()]
     await cancel(api, route, [each.upload_id for each in uploads])
     for upload in uploads:
@@ -178,7 +179,7 @@ async def abandon(api: Api, route: str, transfers: Iterable[Transfer]) -> None:
 
 
 async def cancel(api: Api, route: str, upload_ids: list[str]) -> None:
-    """Does not wait long for a service that is out of reach, which sweeps whatever this misses."""
+    """Best effort, with a short timeout: the service's sweeper removes whatever this misses."""
     with suppress(HoldallError, TimeoutError):
         async with asyncio.timeout(_CANCEL_SECONDS):
             for start in range(0, len(upload_ids), UPLOADS_PER_REQUEST):
@@ -188,6 +189,7 @@ async def cancel(api: Api, route: str, upload_ids: list[str]) -> None:
 
 
 async def verdict(api: Api, route: str, upload: Upload) -> Upload:
+    """Polls until the service has finished verifying the upload."""
     pace = PollingPace()
     while upload.state == "verifying":
         upload = await api.get(f"{route}/{upload.upload_id}", Upload)

@@ -24,14 +24,14 @@ from holdall_service.protocol.uploads import BeginUploads, CompleteUploads, NewF
 
 # Half of what the service takes, so that the longest names and extras still fit one request.
 _BATCH_FILES = UPLOADS_PER_REQUEST // 2
-# A file of one part has nothing to resume. Each larger one keeps its note open, so a batch has fewer.
-_LARGE_FILE_PLACES = 8
-# Below this, hashing a file takes about as long as asking whether that can wait.
+# A file of several parts keeps its resume note open, so it counts as this many files of a batch.
+_LARGE_FILE_WEIGHT = 8
+# Below this, hashing a file first takes about as long as asking the service which sizes it has.
 _QUICK_HASH_BYTES = 32 * MIB
-# The service reads back each group of files while the next are on their way.
+# Files are completed in groups, so the service verifies one group while the next is being sent.
 _GROUP_BYTES = 20 * MIB
 _SIZES_PAGE = 200
-_ANSWER_SECONDS = 5
+_RESPONSE_SECONDS = 5
 
 
 class Uploader:
@@ -51,14 +51,14 @@ class Uploader:
         return _attachments(await self.outcomes(files, progress))
 
     async def upload_one(self, file: File, progress: OnProgress | None) -> Attachment:
-        """A small file shares its requests with other calls, unless its caller's code could fail them."""
+        """A small file is batched with other calls' files, unless a callback or a stream could fail them."""
         is_plain = progress is None and isinstance(file.source, str | os.PathLike | bytes)
         with ExitStack() as cleanup:
             [transfer] = await self._prepare([file], progress, cleanup)
             if is_plain and file.purpose != "workspace" and transfer.content.size <= PART_BYTES:
                 await self._batcher.send(transfer)
             else:
-                await self._send_to_the_end([transfer])
+                await self._send_or_record_error([transfer])
         assert transfer.outcome
         return _attachments([transfer.outcome])[0]
 
@@ -67,10 +67,10 @@ class Uploader:
     ) -> list[Attachment | HoldallError]:
         with ExitStack() as cleanup:
             transfers = await self._prepare(files, progress, cleanup)
-            await self._send_to_the_end(transfers)
+            await self._send_or_record_error(transfers)
         return [transfer.outcome for transfer in transfers if transfer.outcome]
 
-    async def _send_to_the_end(self, transfers: list[Transfer]) -> None:
+    async def _send_or_record_error(self, transfers: list[Transfer]) -> None:
         try:
             await self._send(transfers)
         except HoldallError as error:
@@ -80,7 +80,7 @@ class Uploader:
     async def _send(self, transfers: list[Transfer]) -> None:
         await send_small(self._api, self._small_route, small_ones(transfers))
         unsent = [each for each in transfers if not each.outcome]
-        for batch in runs(unsent, _places_in_a_batch, _BATCH_FILES):
+        for batch in runs(unsent, _batch_weight, _BATCH_FILES):
             await self._run(batch)
 
     async def _prepare(
@@ -108,7 +108,10 @@ class Uploader:
     async def stage(
         self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str, meter: Meter
     ) -> list[Attachment | HoldallError]:
-        """Uploads for workspace changes. The caller can find them again by `key`, and have them `resumed`."""
+        """Uploads files that workspace changes will name. The idempotency `key` can find them again.
+
+        `resumed` has, for each file, the id of an earlier upload to continue, or None.
+        """
         transfers = []
         for content in contents:
             declared = NewFile(name=content.label, size=content.size, purpose="workspace")
@@ -122,12 +125,12 @@ class Uploader:
         return [each.outcome for each in transfers if each.outcome]
 
     async def unstage(self, upload_ids: Iterable[str]) -> None:
-        """Their room would stay reserved for a day."""
+        """Cancels staged uploads, whose quota would otherwise stay reserved for a day."""
         await cancel(self._api, self.route, list(upload_ids))
 
     @asynccontextmanager
     async def unstaging_on_failure(self, staged: Iterable[str]) -> AsyncIterator[None]:
-        """`staged` is read only at the failure."""
+        """Cancels these uploads if the block fails. `staged` is iterated only then, so it may still grow."""
         try:
             yield
         except BaseException:
@@ -165,8 +168,8 @@ class Uploader:
     async def _resume(self, transfer: Transfer) -> None:
         content = transfer.content
         if isinstance(content, PathContent) and content.size > PART_BYTES:
-            said = transfer.declared.model_dump_json(exclude={"size"})
-            await transfer.resume(self._notes.note(self._api.url, self.route, str(content.path), said))
+            fields = transfer.declared.model_dump_json(exclude={"size"})
+            await transfer.resume(self._notes.note(self._api.url, self.route, str(content.path), fields))
 
     async def _abandon(self, transfers: list[Transfer]) -> None:
         await abandon(self._api, self.route, transfers)
@@ -184,8 +187,8 @@ class Uploader:
                 transfer.begin(upload)
 
         if transfers:
-            # Only the answer has the ids by which the room can be given back.
-            await finish_despite_cancel(reserve(), seconds=_ANSWER_SECONDS)
+            # Wait for the response even if cancelled: only its ids can free the reserved quota.
+            await finish_despite_cancel(reserve(), seconds=_RESPONSE_SECONDS)
 
     async def _hash(self, transfer: Transfer) -> None:
         async with self._slots:
@@ -228,8 +231,8 @@ def _pending(transfers: list[Transfer]) -> list[Transfer]:
     return [each for each in transfers if not each.outcome and each.upload and each.upload.state == "pending"]
 
 
-def _places_in_a_batch(transfer: Transfer) -> int:
-    return _LARGE_FILE_PLACES if transfer.content.size > PART_BYTES else 1
+def _batch_weight(transfer: Transfer) -> int:
+    return _LARGE_FILE_WEIGHT if transfer.content.size > PART_BYTES else 1
 
 
 def _attachments(outcomes: list[Attachment | HoldallError]) -> list[Attachment]:

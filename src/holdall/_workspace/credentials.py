@@ -1,4 +1,4 @@
-"""Recognises what the skip list calls a secret: a well-known name, or a private key in a file's bytes."""
+"""Recognising secrets, by the skip list: a well-known file name, or a private key in a file's bytes."""
 
 import codecs
 import re
@@ -34,7 +34,7 @@ class SecretNames:
 
     def match(self, path: str, is_folder: bool) -> bool:
         folder, _, name = (path := path.lower()).rpartition("/")
-        # Nearly every path is cleared here, at a fraction of the cost of a search.
+        # These cheap tests rule out nearly every path, so few need the regular expressions.
         if not (
             name in self._names
             or name.startswith(self._starts)
@@ -75,7 +75,7 @@ class PrivateKeys:
         )
 
     def _has_key_in_text(self, data: bytes) -> bool:
-        # A search for one byte is several times quicker than one for a word, and narrows that one down.
+        # Searching for one byte is several times quicker than for a word, and limits where the word can be.
         last_letter = data.rfind(self._marker[-1])
         return data.rfind(self._marker, 0, last_letter + 1) >= 0 and any(
             each.search(data) for each in self._in_text

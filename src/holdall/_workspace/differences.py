@@ -17,6 +17,7 @@ class Differences(NamedTuple):
 
 
 def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences:
+    """Compares stamps with the known records. `written` is what may be new or changed."""
     state, entries = local.state, scan.entries
     unmounted = mounts.missing(local, force=force)
     written, folders = set(), []
@@ -28,12 +29,12 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
             folders.append(path)
         else:
             written.add(path)
-    # What was not looked at is not known to be gone.
-    unseen = {each.path for each in (*scan.skipped, *unmounted)}
+    # A path that the scan skipped, or whose mount is missing, may still exist. It must not be deleted.
+    unscanned = {each.path for each in (*scan.skipped, *unmounted)}
     gone = {
         path
         for path in state.files.keys() - entries.keys()
-        if state.files[path].type != "upload" and not is_within(path, unseen)
+        if state.files[path].type != "upload" and not is_within(path, unscanned)
     }
     skipped = [*scan.skipped, *unmounted, *journals.leave_out(local, entries, written, gone)]
     _close_folders(state, scan, changed=written | gone)
@@ -45,9 +46,9 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
     }
     gone -= {each for each in state.open_folders if each in gone and state.files[each].type == "folder"}
 
-    away = {each.path for each in unmounted}
+    unmounted_paths = {each.path for each in unmounted}
     for path in list(written):
-        if is_within(path, away):
+        if is_within(path, unmounted_paths):
             written.remove(path)
         elif reason := unwritable_because(path, is_folder=entries[path].is_folder):
             written.remove(path)
@@ -56,7 +57,11 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
 
 
 def _close_folders(state: State, scan: Scan, *, changed: set[str]) -> None:
-    """A folder that a killed pull left open is nobody's edit, until someone works in it."""
+    """Forgets each open folder of a killed pull in which the user has since changed something.
+
+    Until then the folder counts as the pull's unfinished work, and is not pushed. One that does not have its
+    final mode yet stays open.
+    """
     if state.open_folders:
         used = all_folders_of(changed) & state.open_folders.keys()
         state.update(
@@ -70,7 +75,10 @@ def _close_folders(state: State, scan: Scan, *, changed: set[str]) -> None:
 
 
 def _changed_folders(state: State, scan: Scan, folders: list[str]) -> set[str]:
-    """A folder needs an entry if it is empty or has a mode of its own. It keeps one as long as it exists."""
+    """The folders to push. One needs an entry in the session if it is empty or its mode is not the default.
+
+    Once it has an entry, it keeps that for as long as it exists.
+    """
     changed, with_own_mode = set(), set()
     for path in folders:
         stamp, known = scan.entries[path], state.files.get(path)

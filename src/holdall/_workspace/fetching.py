@@ -1,4 +1,4 @@
-"""Fetching a snapshot's files in few requests: neighbours in a bundle come as one range."""
+"""Downloading a pull's files in few requests. Files that lie close in a bundle share one range request."""
 
 import asyncio
 import hashlib
@@ -29,10 +29,12 @@ _WIDE_BYTES = 2 * MIB
 _REQUESTS_IN_FLIGHT = 16
 
 Deliver = Callable[[Iterable[tuple[WorkspaceFile, bytes | Path]]], None]
-"""Takes files with their checked bytes, or a scratch file of them. Runs on a thread, one call at a time."""
+"""Takes files, each with its verified bytes or a scratch file of them. Runs on a thread, one at a time."""
 
 
 class _Span(NamedTuple):
+    """A byte range of one object in the bucket, and the files that lie in it."""
+
     object: str
     start: int
     stop: int
@@ -63,11 +65,11 @@ class Fetcher:
             await together(work(waiting) for _ in range(_REQUESTS_IN_FLIGHT))
 
     async def _sign(self, *objects: str) -> None:
-        answer = await self._api.post(f"{self._route}/links", Links, WantedLinks(objects=list(objects)))
-        self._links |= answer.links
+        response = await self._api.post(f"{self._route}/links", Links, WantedLinks(objects=list(objects)))
+        self._links |= response.links
 
     async def _small(self, span: _Span) -> None:
-        # More wide ranges at once would only put off the first, whose files can be written meanwhile.
+        # Few large ranges at once: the first then ends sooner, and its files are written during the next.
         async with self._wide if span.stop - span.start > _WIDE_BYTES else nullcontext():
             data = await self._range(span) if span.stop > span.start else b""
 
@@ -109,7 +111,7 @@ class Fetcher:
             url=self._links[span.object],
             fresh_url=fresh_url,
         )
-        # Named for the path and the bytes, so that a pull that was killed goes on with it.
+        # The name depends on the path and the hash, so the next pull can resume a killed download.
         scratch = self._scratch / hashlib.sha256(f"{file.sha256}{file.path}".encode()).hexdigest()
         with local_file("write", scratch), open_scratch(scratch) as target:
             await Download(self._api, stored, target, self._meter.share()).run()

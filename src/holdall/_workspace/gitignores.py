@@ -1,4 +1,4 @@
-"""What a workspace's `.gitignore` files name. Git compares bytes, so here each byte is one character."""
+"""Matching paths against `.gitignore` files. Git compares bytes, so here each byte is one character."""
 
 import codecs
 import os
@@ -13,7 +13,7 @@ _Layers = tuple[tuple[Patterns, int], ...]
 
 
 class GitIgnores:
-    """Reads a folder's file when it is first asked about something in that folder."""
+    """Reads a folder's `.gitignore` the first time that a path in that folder is matched."""
 
     def __init__(self, read: Read) -> None:
         self._read = read

@@ -1,6 +1,7 @@
-"""SQLite's journals are never stored: a database is read with its journal, and stored as one file.
+"""Keeping SQLite's journals (`-wal`, `-journal` and `-shm` files) out of a push, and safe in a pull.
 
-0.1.0 did store them. Such a journal stays in the session until the database that needs it is replaced.
+A database is read together with its journal, and stored as one file. 0.1.0 did store journals. Such a journal
+stays in the session until the database that needs it is replaced.
 """
 
 from collections.abc import Container, Iterable
@@ -12,12 +13,12 @@ from holdall._workspace.reports import Skipped
 
 
 def database_of(path: str) -> str | None:
-    """By its name alone."""
+    """The database that this path would be a journal of, judged by its name alone."""
     return path.rpartition("-")[0] if path.endswith(SIDE_FILES) else None
 
 
 def with_journals(stamps: dict[str, Stamp]) -> dict[str, Stamp]:
-    """A commit may change the journal alone, so the database's stamp has to show it."""
+    """Merges each journal's stamp into its database's, since a transaction may change only the journal."""
     for name in [each for each in stamps if each.endswith((WAL, JOURNAL))]:
         database, journal = name.rpartition("-")[0], stamps[name]
         if (stamp := stamps.get(database)) and stamp.is_file:
@@ -27,7 +28,10 @@ def with_journals(stamps: dict[str, Stamp]) -> dict[str, Stamp]:
 
 
 def leave_out(local: Local, entries: dict[str, Stamp], written: set[str], gone: set[str]) -> list[Skipped]:
-    """Takes the journals out of a push's `written`. Those that the session has become `gone`."""
+    """Removes journals from `written`, and adds those that the session has to `gone`.
+
+    A database and its stored journals are all left as they are while none of them has changed.
+    """
     files, skipped = local.state.files, []
     found = local.reader.journals([path for path in entries if path.endswith(SIDE_FILES)])
     for database in {path.rpartition("-")[0] for path in found}:
@@ -48,7 +52,7 @@ def leave_out(local: Local, entries: dict[str, Stamp], written: set[str], gone: 
 
 
 def still_needed(path: str, skipped: Container[str]) -> bool:
-    """Whether this is the journal of a database that was left as it is."""
+    """Whether this is the journal of a database that was skipped."""
     return database_of(path) in skipped
 
 
@@ -60,5 +64,6 @@ def release(local: Local, paths: Iterable[str]) -> dict[str, str]:
 
 
 def beside(local: Local, path: str) -> dict[str, Stamp]:
+    """The journals that lie beside this database, with their stamps."""
     found = local.reader.journals([path + each for each in SIDE_FILES])
     return {each: stamp for each in found if (stamp := local.root.stamp(each))}

@@ -1,4 +1,4 @@
-"""A workspace's folder, held for one push or pull."""
+"""Locking a workspace's folder for one push or pull, and giving access to its files and its state."""
 
 import asyncio
 import errno
@@ -21,6 +21,8 @@ _LONGEST_TICK_SECONDS = 0.05
 
 
 class Local:
+    """A locked folder: `root` reaches its paths and `reader` reads its files. `load_state` sets `state`."""
+
     state: State
 
     def __init__(self, folder: Path, root: Root, reader: Reader) -> None:
@@ -29,7 +31,7 @@ class Local:
         self.reader = reader
 
     def load_state(self, workspace_id: str) -> None:
-        """Also finds out how far a killed pull had come: a draft that is gone was moved into place."""
+        """Also records what a killed pull had done: a draft that is gone was renamed into place."""
         if not re.fullmatch("[0-9a-f]{32}", workspace_id):
             raise UnexpectedAnswer("The service gave a malformed workspace id.")
         with local_file("read", self.folder):
@@ -45,9 +47,9 @@ class Local:
         return bool(self.root.stamp(draft.rpartition("/")[0])) and not self.root.stamp(draft)
 
     def clock(self) -> int:
-        """The time by the folder's own clock, which may tick coarsely or be another machine's.
+        """The time by the folder's file system, whose clock may tick coarsely or be another machine's.
 
-        Waits for the next tick, so that what was written before this call counts as settled.
+        Waits for the next tick, so that `Stamp.settled_by` is true of what was written before this call.
         """
         marker = self.folder / STATE_FOLDER / "clock"
 
@@ -66,7 +68,7 @@ class Local:
         """An ignore file's bytes, or None if no regular file is there."""
         stamp = self.root.stamp(path)
         if stamp and stamp.is_link:
-            # Passing over it would publish what it is meant to keep back.
+            # Ignoring the file would publish what it is meant to exclude.
             raise OSError(errno.ELOOP, "it is a symbolic link, and none is followed. Put a copy in its place")
         if not (stamp and stamp.is_file):
             return None
@@ -75,18 +77,18 @@ class Local:
 
 
 @asynccontextmanager
-async def held(folder: Path) -> AsyncIterator[Local]:
-    """One push or pull at a time in a folder, whatever the process."""
-    own = folder / STATE_FOLDER
+async def locked(folder: Path) -> AsyncIterator[Local]:
+    """Locks the folder, so that only one push or pull runs in it at a time, across processes."""
+    state_folder = folder / STATE_FOLDER
     with local_file("use", folder):
-        own.mkdir(exist_ok=True)
-        if own.is_symlink():
-            raise LocalFileError(f"{own} is a symbolic link. Remove it.")
-        with suppress(FileExistsError), (own / ".gitignore").open("x") as file:
+        state_folder.mkdir(exist_ok=True)
+        if state_folder.is_symlink():
+            raise LocalFileError(f"{state_folder} is a symbolic link. Remove it.")
+        with suppress(FileExistsError), (state_folder / ".gitignore").open("x") as file:
             file.write("*\n")
-        while (lock := try_lock(own / "lock")) is None:
+        while (lock := try_lock(state_folder / "lock")) is None:
             await asyncio.sleep(0.02)
-    copies = own / "copies"
+    copies = state_folder / "copies"
     with lock:
         remove_scratch(copies)
         try:

@@ -13,7 +13,10 @@ _REASON = "it was a mounted folder, which is missing now: mount it again, or use
 
 
 def missing(local: Local, *, force: bool) -> list[Skipped]:
-    """Records the mounts that are there. With `force`, or if no file is missing, it forgets the others."""
+    """The mounts that have disappeared along with known files. Also updates the state's list of mounts.
+
+    A mount that has disappeared is forgotten instead with `force`, or if no file is missing.
+    """
     state, now = local.state, _mounted(local)
     lost = []
     for mount, device in state.mounts.items():

@@ -21,21 +21,23 @@ from holdall_service.protocol.limits import (
 _REQUEST_BYTES = 5 * MIB + MIB // 4
 _CHANGE_OVERHEAD_BYTES = 260
 
-# In the shape of the protocol's `Change`, but plain: there may be 200,000, and the service checks them.
+# The protocol's `Change` as a plain dict, for speed: there may be 200,000, and the service validates them.
 Change = dict[str, Any]
 
 
 class Outgoing(NamedTuple):
+    """A change that is ready to send, with what to record once it is committed."""
+
     path: str
     change: Change
     known: Known | None
-    """The path's record if the change goes through."""
+    """The path's known record if the change is committed. None for a deletion."""
     large: Captured | None = None
-    """Bytes that must be uploaded first."""
+    """A file too large to travel inside the request, which must be uploaded first."""
 
 
 class ChangeBuilder:
-    """Makes each change conditional on what the folder last saw, unless `force`."""
+    """Makes each change conditional on its path's base version. `force` lifts that for files and links."""
 
     def __init__(self, local: Local, scan: Scan, *, force: bool) -> None:
         self._state = local.state
@@ -43,7 +45,7 @@ class ChangeBuilder:
         self._force = force
 
     def record(self, path: str, captured: Captured | None) -> Known:
-        """The path as it is now, on the same base as before. Only a file is `captured`."""
+        """A known record of the path as it is now, with its base unchanged. Only a file has `captured`."""
         before, seen = self._state.files.get(path), self._scan.entries[path]
         base, kept_as = (before.base, before.kept_as) if before else (0, None)
         if captured is None and seen.is_folder:
@@ -56,11 +58,11 @@ class ChangeBuilder:
     def write(self, path: str, now: Known, captured: Captured | None) -> Outgoing:
         before, stamp = self._state.files.get(path), captured.stamp if captured else self._scan.entries[path]
         # Further edits go to the same conflict copy, or a watched file would make one at each push.
-        is_here = now.kept_as in self._scan.entries or now.kept_as in self._state.files
-        if now.kept_as and (self._force or is_here or not before or before.type != now.type):
+        copy_is_local = now.kept_as in self._scan.entries or now.kept_as in self._state.files
+        if now.kept_as and (self._force or copy_is_local or not before or before.type != now.type):
             now = now._replace(base=0, kept_as=None)
-        change = {"path": now.kept_as or path, **_facts(stamp, now)}
-        # Not even a first or a forced push puts a folder in the place of someone's file.
+        change = {"path": now.kept_as or path, **_time_and_mode(stamp, now)}
+        # A first or a forced push writes unconditionally, but a folder must never replace someone's file.
         if now.type == "folder" or not (self._force or (before is None and not self._state.has_synced)):
             change |= _condition(now)
         if captured is None:
@@ -81,7 +83,7 @@ class ChangeBuilder:
 
 
 def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
-    """Each is as full as one request may be, and so one commit."""
+    """Splits the changes into batches, each as large as one request allows. Each becomes one commit."""
     batch: list[Outgoing] = []
     sent = inflated = uploads = 0
     for each in changes:
@@ -98,7 +100,7 @@ def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
         yield batch
 
 
-def _facts(stamp: Stamp, now: Known) -> Change:
+def _time_and_mode(stamp: Stamp, now: Known) -> Change:
     facts: Change = (
         {} if stamp.is_folder and stamp.size else {"mtime_ns": max(-(2**63), min(stamp.modified, 2**63 - 1))}
     )

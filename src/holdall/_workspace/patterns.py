@@ -1,7 +1,7 @@
 """Patterns in gitignore's syntax.
 
 As in Git, a pattern matches an entry itself, and what lies in a folder is left to whoever walks it. pathspec
-matches a folder's contents too, so its answers for nested files cannot be combined into Git's.
+matches a folder's contents too, so its results for nested files cannot be combined into Git's.
 """
 
 import re
@@ -131,7 +131,7 @@ def _translate_name(tokens: list[str]) -> str:
 
 
 def _joined(pieces: Iterable[str], *, wildcard: str) -> str:
-    """Every wildcard but the last takes its shortest match for good, so `*a*a*a*a*b` is not slow."""
+    """Every wildcard but the last keeps its shortest match and never backtracks, so `*a*a*a*a*b` is quick."""
     runs = [""]
     for piece in pieces:
         if piece == wildcard:

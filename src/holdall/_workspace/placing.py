@@ -1,4 +1,8 @@
-"""A pull's changes to the disk. Each is announced in the state first, and none goes through a link."""
+"""Making a pull's changes on disk, safely against a kill and without following a symbolic link.
+
+A file is first written as a draft: a temporary file under `.holdall/`. The state records the draft, and it is
+then renamed into place. Removals and open folders (see `state`) are recorded ahead in the same way.
+"""
 
 import errno
 import itertools
@@ -20,19 +24,23 @@ from holdall._workspace.state import Known, mode_of
 from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of, folders_of
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_AS_IT_IS = -1
+_KEEP_MODE = -1
 _OWNER = 0o700
 
 
 class Arrival(NamedTuple):
+    """A file, link or folder of the session, as a pull would put it on disk."""
+
     path: str
     known: Known
-    """Its mode is what to give the file."""
+    """The record that the path will have. Its mode is the one to give the file."""
     mtime_ns: int
     target: str | None = None
+    """Where it points, if it is a symbolic link."""
     is_umasked: bool = False
-    """Its writer gave no mode, so the umask decides."""
+    """No mode was stored for it, so the umask decides."""
     replaces: Stamp | None = None
+    """The stamp of what it overwrites. If the path no longer has that stamp, it is left alone."""
 
 
 class Placer:
@@ -79,10 +87,10 @@ class Placer:
         return removed
 
     def release_folders(self, folders: Iterable[str]) -> None:
-        """They go if they end up empty, unless the session has them as entries."""
+        """Marks these as open folders, to be removed if they end up empty. Skips the session's entries."""
         self._state.update(
             open_folders={
-                each: _AS_IT_IS
+                each: _KEEP_MODE
                 for each in folders
                 if each not in self._state.open_folders and not self._is_entry(each)
             }
@@ -97,7 +105,7 @@ class Placer:
             return self._make_ready(path)
 
     def place(self, files: Iterable[tuple[Arrival, bytes | Path]], *, clock: int) -> dict[str, str | None]:
-        """Each appears whole or not at all. Returns None for each that did, and a reason for the rest."""
+        """Writes each file whole or not at all. Maps each path to None if it was written, or to why not."""
         outcomes: dict[str, str | None] = {}
         drafts, at_risk = [], []
         for arrival, source in files:
@@ -113,7 +121,7 @@ class Placer:
                     outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
                     continue
             drafts.append((arrival, draft, arrival.known._replace(mode=mode)))
-        # A program may have opened one of them during the download.
+        # A program may have opened a file or a database at one of these paths during the download.
         for path, reason in journals.release(self._local, at_risk).items():
             if self._force:
                 self.remove(journals.beside(self._local, path))
@@ -121,7 +129,7 @@ class Placer:
                 outcomes[path] = reason
         drafts = [each for each in drafts if each[0].path not in outcomes]
         self._state.update(arriving={arrival.path: [draft, known] for arrival, draft, known in drafts})
-        learned = {}
+        records = {}
         for arrival, draft, known in drafts:
             path = arrival.path
             try:
@@ -131,14 +139,14 @@ class Placer:
                     raise
             outcomes[path] = None if stamp else "another file took its place during the pull"
             if stamp:
-                # Any edit, even in this tick of the clock, would give it a later time.
+                # If its time is in the past, any edit changes the stamp, even in this tick of the clock.
                 is_reliable = stamp.modified < clock and mode_of(stamp, known) == known.mode
-                learned[path] = known._replace(stamp=list(stamp) if is_reliable else None)
-        self._state.update(files=learned, arriving={arrival.path: None for arrival, _, _ in drafts})
+                records[path] = known._replace(stamp=list(stamp) if is_reliable else None)
+        self._state.update(files=records, arriving={arrival.path: None for arrival, _, _ in drafts})
         return outcomes
 
     def remove_empty_folders(self, *, keeping: Container[str] = ()) -> list[str]:
-        """Returns those that had been entries."""
+        """Removes the empty open folders that the session lacks. Returns those that had a known record."""
         removed = []
         for path in sorted(self._state.open_folders, reverse=True):
             if path not in keeping and not self._is_entry(path):
@@ -153,30 +161,32 @@ class Placer:
         return were_entries
 
     def close_folders(self) -> None:
-        learned: dict[str, Known | None] = {}
+        """Gives each open folder its final mode and time, and forgets that it was open."""
+        records: dict[str, Known | None] = {}
         for path, mode in sorted(self._state.open_folders.items(), reverse=True):
             known, stamp = self._known_folder(path), self._root.stamp(path)
             if not (stamp and stamp.is_folder):
-                learned |= {path: None} if known else {}
-            elif mode != _AS_IT_IS and IS_POSIX:
+                records |= {path: None} if known else {}
+            elif mode != _KEEP_MODE and IS_POSIX:
                 with suppress(OSError):
                     if path in self._folder_times:
                         os.utime(self._root.folder(path), ns=(self._folder_times[path],) * 2)
                     self._set_mode(path, stamp, mode)
-                # Some file systems have no modes. What it has now is no edit.
+                # Some file systems have no modes. Record the actual one, or it would look like an edit.
                 if (stamp := self._root.stamp(path)) and (now := mode_of(stamp, known)) != mode:
-                    learned[path] = (known or Known("folder", "", now, 0))._replace(mode=now)
-        self._state.update(files=learned, open_folders=dict.fromkeys(self._state.open_folders))
+                    records[path] = (known or Known("folder", "", now, 0))._replace(mode=now)
+        self._state.update(files=records, open_folders=dict.fromkeys(self._state.open_folders))
 
     def _known_folder(self, path: str) -> Known | None:
         known = self._state.files.get(path)
         return known if known and known.type == "folder" else None
 
     def _is_entry(self, path: str) -> bool:
+        """Whether the session stores this folder as an entry of its own, with a version."""
         return bool((known := self._known_folder(path)) and known.base)
 
     def _make_ready(self, folder: str) -> bool:
-        """Makes the folder exist and take new files. False if something else stands there."""
+        """Makes the folder exist and be writable. False if a file or a link is in the way."""
         if folder in self._ready:
             return True
         if not self._make_ready(folder.rpartition("/")[0]):
@@ -191,7 +201,7 @@ class Placer:
         elif not stamp.is_folder:
             return False
         elif IS_POSIX and stamp.mode & _OWNER != _OWNER:
-            if self._state.open_folders.get(folder, _AS_IT_IS) == _AS_IT_IS:
+            if self._state.open_folders.get(folder, _KEEP_MODE) == _KEEP_MODE:
                 self._state.update(open_folders={folder: mode_of(stamp, None)})
             self._set_mode(folder, stamp, mode_of(stamp, None) | _OWNER)
         self._ready.add(folder)
@@ -203,7 +213,7 @@ class Placer:
 
     def _move_in(self, arrival: Arrival, draft: str, known: Known) -> Stamp | None:
         path, source = arrival.path, f"{self._root.path}/{draft}"
-        # The folder may have been edited during the download, or may not tell letter case apart.
+        # The path may have been edited during the download, or the file system may ignore letter case.
         if not self._make_ready(path.rpartition("/")[0]) or self._root.stamp(path) != arrival.replaces:
             return None
         try:
@@ -219,7 +229,7 @@ class Placer:
         return self._root.stamp(path)
 
     def _move_across(self, arrival: Arrival, source: str, known: Known) -> bool:
-        """A rename cannot cross into a mounted folder, so the draft is first copied beside its place."""
+        """A rename cannot cross into a mounted folder, so the draft is first copied next to its path."""
         parent, slash, _ = arrival.path.rpartition("/")
         beside, folder = self._root.at(parent + slash + DRAFT_NAME)
         with suppress(FileNotFoundError):
@@ -245,7 +255,7 @@ class Placer:
 
 
 def _write(draft: str, arrival: Arrival, source: bytes | Path) -> int:
-    """Returns the mode that the draft came to have."""
+    """Writes the draft, and returns the mode that it actually got."""
     mode = arrival.known.mode
     if arrival.target is not None:
         os.symlink(arrival.target, draft)

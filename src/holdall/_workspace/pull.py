@@ -1,4 +1,8 @@
-"""Bringing a folder up to date. A file is replaced or removed only if it is as this folder last knew it."""
+"""Deciding what a pull writes, removes and skips.
+
+Unless forced, it replaces or removes a file only if that still matches its known record, so local edits stay.
+"Here" is the local folder, and "offered" is what the session has.
+"""
 
 import os
 import time
@@ -35,7 +39,10 @@ _BACKDATE_NANOSECONDS = 2 * 10**9
 
 
 class Pull:
-    """Every method blocks. `rules` are the caller's own, never those of a file that a pull could bring."""
+    """One pull: call `begin`, then `place` as downloads arrive, then `end`. Every method blocks.
+
+    `rules` come from the caller's options alone, never from an ignore file, which a pull could bring.
+    """
 
     def __init__(self, local: Local, rules: Rules, *, force: bool) -> None:
         self.placer = Placer(local, force=force)
@@ -53,7 +60,10 @@ class Pull:
     def begin(
         self, files: Sequence[WorkspaceFile], entries: Sequence[WorkspaceEntry], *, is_all: bool
     ) -> list[WorkspaceFile]:
-        """Does all that needs no download, and returns the files to fetch for `place`. Can be repeated."""
+        """Does all that needs no download, and returns the files to fetch for `place`. Can be repeated.
+
+        `is_all` says that this is the session's whole listing, so known paths that it lacks are removed.
+        """
         offered = _arrivals(files, entries)
         for path in self._awaited.keys() - offered.keys():
             self._skipped[path] = "removed from the session during the pull"
@@ -63,18 +73,18 @@ class Pull:
         self._awaited = {each.path: each for each in never_older(self._local, self._rules, wanted)}
         self._clock = self._local.clock() if any(each.replaces for each in wanted) else self._clock
         for each in sorted(each for each in wanted if each.known.type == "folder"):
-            self._note({each.path: None if self.placer.make_folder(each) else _DIFFERS})
+            self._record_outcomes({each.path: None if self.placer.make_folder(each) else _DIFFERS})
         links = [(each, b"") for each in self._awaited.values() if each.target]
-        self._note(self.placer.place(links, clock=self._clock))
+        self._record_outcomes(self.placer.place(links, clock=self._clock))
         return [file for file in files if file.path in self._awaited]
 
     def place(self, files: Iterable[tuple[WorkspaceFile, bytes | Path]]) -> None:
-        welcome = (
+        allowed = (
             (self._awaited[file.path], source)
             for file, source in files
             if not self._would_expose_secrets(file, source)
         )
-        self._note(self.placer.place(welcome, clock=self._clock))
+        self._record_outcomes(self.placer.place(allowed, clock=self._clock))
 
     def end(self) -> Pulled:
         self._report.links_and_folders += self.placer.remove_empty_folders()
@@ -86,7 +96,7 @@ class Pull:
             skipped=sorted(Skipped(*each) for each in self._skipped.items()),
         )
 
-    def _note(self, outcomes: dict[str, str | None]) -> None:
+    def _record_outcomes(self, outcomes: dict[str, str | None]) -> None:
         for path, reason in outcomes.items():
             arrival = self._awaited.pop(path)
             if reason:
@@ -110,17 +120,17 @@ class Pull:
         }
         self._state.update(files=folders)
         self.placer.release_folders({*folders, *all_folders_of(folders)})
-        found = self._released(path for path in safe if path not in folders)
+        found = self._removable_stamps(path for path in safe if path not in folders)
         found = {path: stamp for path, stamp in found.items() if not stamp.is_folder}
-        contents, doomed = self._examined(found), {}
+        contents, to_remove = self._current_records(found), {}
         for path, here in contents.items():
-            # One with no hash was sent and perhaps never arrived, so this may be its only copy.
+            # A record with no hash was sent but perhaps never stored, so this may be the only copy.
             if here.content == files[path].content or (self._force and files[path].sha256):
-                doomed[path] = found[path]
+                to_remove[path] = found[path]
         busy = {path for path in gone if path in self._skipped}
-        removed = self.placer.remove(doomed)
+        removed = self.placer.remove(to_remove)
         for path in removed:
-            (self._report.removed if doomed[path].is_file else self._report.links_and_folders).append(path)
+            (self._report.removed if to_remove[path].is_file else self._report.links_and_folders).append(path)
         self._skipped |= dict.fromkeys(
             contents.keys() - set(removed), "edited here, and removed from the session"
         )
@@ -133,8 +143,8 @@ class Pull:
         )
 
     def _wanted(self, offered: Iterable[Arrival]) -> list[Arrival]:
-        """Those that differ here, and that nothing of this folder's own stands in the way of."""
-        files, learned = self._state.files, {}
+        """The arrivals to write: those that differ from the disk, where no local change is in the way."""
+        files, records = self._state.files, {}
         wanted, unsure, found = [], [], {}
         for each in offered:
             path, known = each.path, files.get(each.path)
@@ -145,9 +155,9 @@ class Pull:
                 continue
             is_same_there = known is not None and _is_same_there(known, each)
             if known and is_same_there and (known.base, known.kept_as) != (each.known.base, None):
-                learned[path] = known._replace(type=each.known.type, base=each.known.base, kept_as=None)
+                records[path] = known._replace(type=each.known.type, base=each.known.base, kept_as=None)
             try:
-                if reason := self._unwelcome(each) or self._clear_the_way(path):
+                if reason := self._reason_to_refuse(each) or self._clear_the_way(path):
                     self._skipped[path] = reason
                 elif (stamp := self._root.stamp(path)) is None:
                     if is_same_there and not (
@@ -157,17 +167,18 @@ class Pull:
                     else:
                         wanted.append(each)
                 elif stamp.is_folder or each.known.type == "folder":
-                    wanted += self._against_a_folder(each, stamp, is_same_there=is_same_there)
+                    wanted += self._wanted_with_folder(each, stamp, is_same_there=is_same_there)
                 elif self._force or not (known and is_same_there and known.stamp == list(stamp)):
                     unsure.append((each, is_same_there))
                     found[path] = stamp
             except OSError as error:
                 self._skipped[path] = unreadable(error)
-        self._state.update(files=learned)
+        self._state.update(files=records)
         wanted += self._replaceable(unsure, found)
         return [each for each in wanted if not journals.still_needed(each.path, self._skipped)]
 
-    def _against_a_folder(self, offered: Arrival, found: Stamp, *, is_same_there: bool) -> list[Arrival]:
+    def _wanted_with_folder(self, offered: Arrival, found: Stamp, *, is_same_there: bool) -> list[Arrival]:
+        """For a path that is a folder on either side. Returns the arrival if it should be written."""
         path, known = offered.path, self._state.files.get(offered.path)
         if offered.known.type != "folder":
             if self._force:
@@ -192,20 +203,22 @@ class Pull:
         return []
 
     def _replaceable(self, unsure: list[tuple[Arrival, bool]], found: dict[str, Stamp]) -> list[Arrival]:
-        files, learned, wanted = self._state.files, {}, []
+        """Compares the content of paths that exist here. Returns the arrivals that may overwrite them."""
+        files, records, wanted = self._state.files, {}, []
         changed_there = [each.path for each, is_same_there in unsure if self._force or not is_same_there]
         busy = journals.release(self._local, changed_there)
         found |= {path: stamp for path in changed_there if (stamp := self._root.stamp(path))}
-        examined = self._examined(found)
+        examined = self._current_records(found)
         for offered, is_same_there in unsure:
             path, known = offered.path, files.get(offered.path)
             if path not in examined:
                 continue
             here = examined[path].content
             is_unedited = known is not None and here == known.content
-            # The session may have no mode for it, and a new mode here is an edit all the same.
+            # If the session's is unchanged, compare with the known record: the session may store no mode, and
+            # a local change of mode still counts as an edit.
             if is_unedited if is_same_there else _is_as_offered(here, offered):
-                learned[path] = offered.known._replace(mode=here[2], stamp=examined[path].stamp)
+                records[path] = offered.known._replace(mode=here[2], stamp=examined[path].stamp)
             elif not (
                 self._force or is_unedited or (known is None and here[:2] == offered.known.content[:2])
             ):
@@ -214,11 +227,11 @@ class Pull:
                 self._skipped[path] = busy[path]
             else:
                 wanted.append(offered._replace(replaces=found[path]))
-        self._state.update(files=learned)
+        self._state.update(files=records)
         return wanted
 
-    def _released(self, paths: Iterable[str]) -> dict[str, Stamp]:
-        """The stamps of those that are there, less those in use."""
+    def _removable_stamps(self, paths: Iterable[str]) -> dict[str, Stamp]:
+        """The stamps of the paths that exist and are safe to remove. Unless forced, one in use is skipped."""
         found = {path: stamp for path in paths if (stamp := self._root.stamp(path))}
         busy = journals.release(self._local, found)
         if not self._force:
@@ -227,8 +240,8 @@ class Pull:
             path: stamp for path in found if path not in self._skipped and (stamp := self._root.stamp(path))
         }
 
-    def _examined(self, found: dict[str, Stamp]) -> dict[str, Known]:
-        """What is at these paths now. What cannot be read is skipped."""
+    def _current_records(self, found: dict[str, Stamp]) -> dict[str, Known]:
+        """A record of what is at each of these paths now. A file that cannot be read is skipped."""
         files, now, sizes = self._state.files, {}, {}
         for path, stamp in found.items():
             if (known := files.get(path)) and known.stamp == list(stamp):
@@ -236,7 +249,7 @@ class Pull:
             elif stamp.is_file:
                 sizes[path] = stamp.size
             else:
-                # A special file, or a link that leads outside, is like nothing that a session holds.
+                # An empty hash matches nothing stored. It stands for a special file or an unusable link.
                 now[path] = Known("link", "", 0, 0)
                 with suppress(OSError, ValueError):
                     now[path] = Known("link", hash_of_target(stored_target(self._root, path)), 0, 0)
@@ -249,6 +262,7 @@ class Pull:
         return now
 
     def _clear_the_way(self, path: str) -> str | None:
+        """Why the path's folders cannot be made, or None. With `force`, a link in the way is removed."""
         blocker = self.placer.blocker(path)
         stamp = self._root.stamp(blocker) if blocker and self._force else None
         if blocker and not (stamp and stamp.is_link and self.placer.remove({blocker: stamp})):
@@ -259,12 +273,12 @@ class Pull:
         if file.path.lower() != IGNORE_FILE or self._rules.asks_for(file.path, is_folder=False, despite=""):
             return False
         if exposes := lets_secrets_through(source if isinstance(source, bytes) else source.read_bytes()):
-            self._note(
+            self._record_outcomes(
                 {file.path: "it would make this folder publish secrets or .git: include it to allow that"}
             )
         return exposes
 
-    def _unwelcome(self, offered: Arrival) -> str | None:
+    def _reason_to_refuse(self, offered: Arrival) -> str | None:
         path = offered.path
         if reason := unsafe_because(path):
             return reason
@@ -277,7 +291,7 @@ class Pull:
         return None
 
     def _unwanted_git_folder(self, offered: Arrival) -> str | None:
-        """Hooks and settings in there would run code at the next `git` command."""
+        """The `.git` that holds this path, unless it was included. Its hooks and settings can run code."""
         path, kind = offered.path, offered.known.type
         if ".git" in path.lower() and kind != "upload":
             for each in [path, *folders_of(path)]:
@@ -319,6 +333,6 @@ def _is_as_offered(content: Content, offered: Arrival) -> bool:
 
 
 def _is_same_there(known: Known, offered: Arrival) -> bool:
-    """Whether the session has what this folder last pushed or pulled."""
+    """Whether the session still has what this folder last pushed or pulled."""
     is_same_version = bool(known.base) and known.base == offered.known.base and not known.kept_as
     return is_same_version or _is_as_offered(known.content, offered)

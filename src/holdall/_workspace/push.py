@@ -1,4 +1,4 @@
-"""Publishing what differs between a folder and what it last pushed or pulled."""
+"""Running one push: reading the paths that may have changed, and sending their changes in a safe order."""
 
 import asyncio
 import itertools
@@ -30,7 +30,7 @@ class Push:
         self, local: Local, scan: Scan, rules: Rules, sender: Sender, info: WorkspaceInfo, *, force: bool
     ) -> None:
         self.is_whole = True
-        """Nothing was skipped that another try could publish."""
+        """False if something was skipped that another push could publish."""
         self._local = local
         self._state = local.state
         self._scan = scan
@@ -45,10 +45,10 @@ class Push:
         self._held_back: Container[str] = ()
         self._in_the_way: set[str] = set()
         self._last: set[str] = set()
-        """The paths that may go only when all the others have."""
+        """The paths that may be sent only after all the others are committed."""
 
     async def run(self, *, held_back: Container[str] = ()) -> Pushed:
-        """If a limit refused some files, the sender has the `refusal`."""
+        """Publishes all but the paths `held_back` (see `step`). A limit's error is in `Sender.refusal`."""
         await self._sender.recover()
         self._held_back = held_back
         await self._send_all(requests(await to_thread_uncancelled(self._plan)))
@@ -71,7 +71,7 @@ class Push:
     def _plan(self) -> Iterator[Outgoing]:
         written, gone, self._report.skipped = differences(self._local, self._scan, force=self._force)
         files, entries = self._state.files, self._scan.entries
-        # A file that takes a folder's place, or lies where a file was, has to follow that change.
+        # A file that replaces a folder, or lies under a path that was a file, must be sent after that change.
         emptied = all_folders_of(gone)
         were_files = {
             each for each in all_folders_of(written) if each in files and files[each].type != "folder"
@@ -94,12 +94,13 @@ class Push:
         )
 
     async def _send_all(self, batches: Iterator[list[Outgoing]]) -> None:
-        reading = asyncio.Lock()
+        """Sends batches concurrently, until one has a path in `_last`. From there they go one at a time."""
+        next_batch_lock = asyncio.Lock()
         last: list[list[Outgoing]] = []
 
         async def send_side_by_side() -> None:
             while True:
-                async with reading:
+                async with next_batch_lock:
                     if last or (batch := await asyncio.to_thread(next, batches, None)) is None:
                         return None
                     if batch[-1].path in self._last:
@@ -183,7 +184,7 @@ class Push:
     def _deletions(self, paths: set[str]) -> Iterator[Outgoing]:
         for path in sorted(paths):
             known = self._state.files[path]
-            # The session has nothing of this folder's at that path. A conflict copy stays.
+            # The session has no version from this folder at that path to delete. A conflict copy stays.
             if known.kept_as or not known.base:
                 self._unchanged[path] = None
             elif path in self._held_back and path not in self._in_the_way:

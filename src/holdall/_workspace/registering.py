@@ -1,4 +1,4 @@
-"""Publishing one file or some bytes at a path, with what is to be said of it."""
+"""Publishing one file or some bytes at a workspace path, with the fields that the caller declares."""
 
 import asyncio
 import hashlib
@@ -17,17 +17,23 @@ from holdall_service.protocol.paths import unwritable_because
 from holdall_service.protocol.workspaces import Change, ChangeResult
 
 
-def check(said: outgoing.Change) -> None:
-    if reason := unwritable_because(path := said["path"]):
+def check(declared: outgoing.Change) -> None:
+    if reason := unwritable_because(path := declared["path"]):
         raise InvalidRequest(f"The path {path!a} cannot be used: {reason}.", code=Code.INVALID_PATH.value)
-    checked(Change, content="", **said)
+    checked(Change, content="", **declared)
 
 
 async def register(
-    api: Api, route: str, uploader: Uploader, source: Source, said: outgoing.Change, *, node_id: str | None
+    api: Api,
+    route: str,
+    uploader: Uploader,
+    source: Source,
+    declared: outgoing.Change,
+    *,
+    node_id: str | None,
 ) -> ChangeResult:
-    check(said)
-    path = said["path"]
+    check(declared)
+    path = declared["path"]
     staged: list[str] = []
     with ExitStack() as cleanup:
         file = File(source, name=path)
@@ -42,5 +48,5 @@ async def register(
             data = await asyncio.to_thread(content.whole)
             fields = content_fields(data, hashlib.sha256(data).hexdigest())
     async with uploader.unstaging_on_failure(staged):
-        [result] = (await sending.post(api, route, [said | fields], node_id=node_id)).changes
+        [result] = (await sending.post(api, route, [declared | fields], node_id=node_id)).changes
     return result

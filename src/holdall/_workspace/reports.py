@@ -31,7 +31,7 @@ class Pushed:
     links_and_folders: list[str] = field(default_factory=list)
     """Those that were created, changed or deleted."""
     cursor: int = 0
-    """The point in the session's history just after this push."""
+    """The position in the session's log just after this push."""
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """Which files and folders stay out of a workspace.
 
-A pull may bring someone else's `.holdallignore`. So a line of that file lets a secret through only if
-`_names_a_secret` is true of it, and `lets_secrets_through` refuses a pulled file by the same test.
+A pull may bring someone else's `.holdallignore`. So a `!` line in that file includes a secret only if it
+names the secret explicitly (`_names_a_secret`). A pull uses the same test, in `lets_secrets_through`, to
+refuse an ignore file that has such a line.
 """
 
 import re
@@ -40,7 +41,9 @@ class Rules:
         self._included = _parse(f"!{each}" for each in include)
         own = [*_parse(_ignore_file_lines(read) if read else ()), *_parse(exclude), *self._included]
         self._patterns = Patterns(own)
-        self._ways_in = Patterns(folder for each in own if each.negated for folder in each.folders())
+        self._folders_above_included = Patterns(
+            folder for each in own if each.negated for folder in each.folders()
+        )
         self._gitignores = GitIgnores(read) if read and gitignore else None
         self._made_by_tools = skip_list()["made_by_tools"]
         self._secret_names = secret_names()
@@ -62,13 +65,16 @@ class Rules:
         return None if self._overrules_git(path, name, is_folder) else "matches .gitignore"
 
     def reason_to_withhold(self, path: str, head: bytes) -> str | None:
-        """`head` is the file's bytes, or the first MiB of them."""
+        """Why a file is skipped for its content. `head` is its bytes, or the first MiB of them."""
         if not private_keys().found_in(head) or self._is_singled_out(path, False, self._lets_a_key_through):
             return None
         return "holds a private key"
 
     def asks_for(self, path: str, *, is_folder: bool, despite: str = _GIT) -> bool:
-        """Whether a `!` pattern singles this path out. `!src/` must not let `src/.env` through."""
+        """Whether a `!` pattern names this path explicitly enough to include it `despite` that reason.
+
+        `!src/` must not include `src/.env`.
+        """
         is_explicit = {_SECRETS: _names_a_secret, _GIT: _names_git}.get(despite, lambda _: True)
         return self._is_singled_out(path, is_folder, is_explicit)
 
@@ -83,12 +89,12 @@ class Rules:
         return False
 
     def _lets_a_key_through(self, pattern: Pattern) -> bool:
-        """In a pulled file, `!notes.txt` would look harmless. So only the option can name just any file."""
+        """Only the `include` option may name any file: in a pulled file, `!notes.txt` looks harmless."""
         return _names_a_secret(pattern) or (pattern in self._included and pattern.spells_out_a_name())
 
     def _overrules_git(self, path: str, name: str, is_folder: bool) -> bool:
-        """Whether this lies in a folder that a `!` pattern asks for, or on the way to what one asks for."""
-        if self._ways_in.last_match(path, name, is_folder):
+        """Whether this is inside a folder that a `!` pattern includes, or above what one includes."""
+        if self._folders_above_included.last_match(path, name, is_folder):
             return True
         # A pattern that matches a folder above is a `!`, or that folder would not have been entered.
         return any(
@@ -116,7 +122,7 @@ def _names_a_secret(pattern: Pattern) -> bool:
 
 
 def _names_git(pattern: Pattern) -> bool:
-    """`!.git*` is meant for `.gitignore`."""
+    """False of `!.git*`, which is meant for `.gitignore`."""
     return pattern.glob.endswith(".git")
 
 
@@ -133,7 +139,7 @@ def _ignore_file_lines(read: Read) -> list[str]:
     try:
         return _lines(data or b"")
     except UnicodeDecodeError:
-        # Patterns that silently matched nothing would publish what they were meant to keep.
+        # Patterns that silently matched nothing would publish what they were meant to exclude.
         raise LocalFileError(f"{IGNORE_FILE} is not UTF-8. Save it as UTF-8.") from None
 
 

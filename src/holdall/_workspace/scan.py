@@ -1,4 +1,4 @@
-"""Listing what a folder holds. No link is followed, and no file is opened."""
+"""Listing a folder's paths with their stamps. No symbolic link is followed, and no listed file is opened."""
 
 import errno
 import hashlib
@@ -14,16 +14,18 @@ from holdall._workspace.rules import VIRTUAL_ENVIRONMENT, Rules
 from holdall_service.protocol.paths import STATE_FOLDER, unsafe_link_because
 from holdall_service.protocol.skip_list import skip_list
 
-# A pull's draft, where it has to lie beside its place.
+# The name of a pull's draft inside a mounted folder, where it has to be written next to its final path.
 DRAFT_NAME = ".holdall-draft"
 
 
 class Scan(NamedTuple):
     entries: dict[str, Stamp]
-    """Files, links and folders. A folder's size is 0 if it is empty, and only then has it a time."""
+    """Files, links and folders. A folder's size is 0 if empty, else 1. Only an empty one has a time."""
     targets: dict[str, str]
+    """Where each symbolic link points."""
     skipped: list[Skipped]
     clock: int
+    """The file system's time just before the scan."""
 
 
 def scan(root: Root, rules: Rules, clock: int) -> Scan:
@@ -43,14 +45,14 @@ def scan(root: Root, rules: Rules, clock: int) -> Scan:
 
 
 def stored_target(root: Root, path: str) -> str:
-    """A link's target as another folder can use it. Raises `ValueError` with the reason if there is none."""
+    """A link's target in a form that works in any copy of the folder, or a `ValueError` with why not."""
     target = root.link_target(path)
     link, real_root = Path(root.path, path), Path(os.path.realpath(root.path))
     reached = Path(os.path.realpath(link))
     if not reached.is_relative_to(real_root):
         raise ValueError("it leads outside the workspace")
     if unsafe_link_because(path, target):
-        # An absolute target, or one that goes down and up again. Its last name may be a link, and stays one.
+        # Rewrite a target that is absolute, or goes down and up again. Its last name stays, even if a link.
         named = link.parent / target
         named = reached if named.name == ".." else Path(os.path.realpath(named.parent), named.name)
         target = Path(os.path.relpath(named, (real_root / path).parent)).as_posix()
@@ -80,7 +82,7 @@ def _list(root: Root, rules: Rules, folder: str, found: Scan) -> list[str]:
         found.entries[folder] = Stamp(int(bool(names)), stamp.mode, 0, 0 if names else stamp.modified, 0)
     names.pop(DRAFT_NAME, None)
     prefix, stamps, subfolders = folder and f"{folder}/", {}, []
-    # These use the folder's descriptor, which holds only until the rules read a file.
+    # Stat them all first: that uses the folder's descriptor, which may be closed once the rules read a file.
     for name, entry in names.items():
         try:
             stamps[name] = Stamp.of(entry.stat(follow_symlinks=False))

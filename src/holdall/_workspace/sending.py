@@ -1,4 +1,8 @@
-"""Sending a folder's changes, so that its state can always find out what became of them."""
+"""Sending a push's changes, so that the next push can recover if this one is killed.
+
+Each request's idempotency key is written to the state before the request is sent. A large file is staged:
+uploaded first, and then named by its upload id in a change.
+"""
 
 import asyncio
 import uuid
@@ -28,7 +32,7 @@ from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.workspaces import Changed, ChangeResult, LeftUpload, Recovered, Unanswered
 
 Rewrite = Callable[[str, Captured], Outgoing | None]
-"""Makes the change for a file that was captured again, unless it is no longer to go."""
+"""Makes the change for a file that was read again. None if it should no longer be sent."""
 
 _CHANGED = "it changed while it was being sent, and is left for the next push"
 
@@ -40,19 +44,22 @@ async def post(
 
 
 async def recover(api: Api, route: str, state: State) -> list[LeftUpload]:
-    """Learns what a killed push's requests did. Returns the uploads that it left, and keeps their keys."""
+    """Asks the service what a killed push's requests did, and records that in the state.
+
+    Returns the uploads that the push left behind. Their keys stay in the state, so they can be found again.
+    """
     left = []
     for key, intended in list(state.sending.items()):
         paths = [(record and Known(*record).kept_as) or path for path, record in intended.items()]
         found = await api.post(f"{route}/recover", Recovered, Unanswered(idempotency_key=key, paths=paths))
-        learned = {} if found.changes is None else _learned(intended, found.changes)
-        state.update(**learned, sending={key: {} if found.uploads else None})
+        updates = {} if found.changes is None else _state_updates(intended, found.changes)
+        state.update(**updates, sending={key: {} if found.uploads else None})
         left += found.uploads
     return left
 
 
 class Sender:
-    """For one push. A limit that refuses large files is kept in `refusal`, and the rest goes on."""
+    """Sends one push. If a limit refuses large files, `refusal` keeps the error and the rest are sent."""
 
     def __init__(
         self,
@@ -75,26 +82,26 @@ class Sender:
         self._state = local.state
         self._node_id = node_id
         self._sizes: set[int] = set()
-        self._left: list[LeftUpload] = []
+        self._leftovers: list[LeftUpload] = []
 
     async def recover(self) -> None:
-        self._left = await recover(self._api, self._route, self._state)
+        self._leftovers = await recover(self._api, self._route, self._state)
 
     def expect(self, sizes: Sequence[int]) -> None:
-        """Of the files that may be sent."""
+        """Takes the sizes of the files that may be sent: for progress, and to keep uploads worth resuming."""
         self._sizes, self.meter.total = set(sizes), sum(sizes)
 
     async def finish(self) -> None:
-        await self._give_back(keeping=())
+        await self._cancel_leftovers(keeping=())
         self._state.update(sending=dict.fromkeys(self._state.sending))
 
     async def stage(self, batch: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
-        """Uploads the large files. One that changes on its way is sent again from a copy, which cannot."""
+        """Uploads the large files. One that changes during its upload is sent again from a private copy."""
         staged: dict[str, Outgoing] = {}
         large = [each for each in batch if each.large]
         async with self._uploader.unstaging_on_failure(_upload_ids(staged.values())):
-            if moving := await self._stage(large, staged):
-                copied = await asyncio.to_thread(self._copied, moving, rewrite)
+            if changing := await self._stage(large, staged):
+                copied = await asyncio.to_thread(self._copied, changing, rewrite)
                 self.skipped += [Skipped(each.path, _CHANGED) for each in await self._stage(copied, staged)]
         return [staged.get(each.path, each) for each in batch if each.path in staged or not each.large]
 
@@ -113,19 +120,19 @@ class Sender:
             except (Conflict, InvalidRequest):
                 self._state.update(sending={key: None})
                 raise
-        self._state.update(**_learned(intended, changed.changes), sending={key: None})
+        self._state.update(**_state_updates(intended, changed.changes), sending={key: None})
         self.meter.add(sum(each.get("size", 0) for each in changes))
         self.cursor = max(self.cursor, changed.cursor)
         return changed.changes
 
     async def _stage(self, large: list[Outgoing], staged: dict[str, Outgoing]) -> list[Outgoing]:
-        """Adds to `staged`, and returns those that changed on their way."""
-        moving, failures = [], []
+        """Adds the uploaded files to `staged`, and returns those that changed during their upload."""
+        changing, failures = [], []
         for each, outcome in zip(large, await self._upload(large), strict=True):
             if isinstance(outcome, Attachment):
                 staged[each.path] = each._replace(change=each.change | {"upload_id": outcome.attachment_id})
             elif isinstance(outcome, FileChanged):
-                moving.append(each)
+                changing.append(each)
             elif isinstance(outcome, LocalFileError):
                 self.skipped.append(Skipped(each.path, outcome.detail))
             elif isinstance(outcome, LimitExceeded):
@@ -134,7 +141,7 @@ class Sender:
                 failures.append(outcome)
         if failures:
             raise failures[0]
-        return moving
+        return changing
 
     async def _upload(self, large: list[Outgoing]) -> Sequence[Attachment | HoldallError]:
         if not large:
@@ -142,9 +149,9 @@ class Sender:
         contents = [
             CapturedContent(self._local.reader, each.path, each.large) for each in large if each.large
         ]
-        resumed = [self._take_left(each.captured.sha256) for each in contents]
-        # What is left of a file that has changed since would take the room that its new bytes need.
-        await self._give_back(keeping=self._sizes - {each.size for each in contents})
+        resumed = [self._take_leftover(each.captured.sha256) for each in contents]
+        # A leftover upload of a file that has since changed would use up quota that the new bytes need.
+        await self._cancel_leftovers(keeping=self._sizes - {each.size for each in contents})
         key = str(uuid.uuid4())
         self._state.update(sending={key: {}})
         try:
@@ -152,33 +159,33 @@ class Sender:
         except LimitExceeded as error:
             return [error] * len(large)
 
-    def _copied(self, moving: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
+    def _copied(self, changing: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
         again = []
-        paths = [each.path for each in moving]
+        paths = [each.path for each in changing]
         for each, captured in zip(
-            moving, self._local.reader.capture(paths, clock=0, as_copy=True), strict=True
+            changing, self._local.reader.capture(paths, clock=0, as_copy=True), strict=True
         ):
             assert each.large
             if isinstance(captured, OSError):
                 self.skipped.append(Skipped(each.path, unreadable(captured)))
             elif not captured.copy:
-                # It is small now, and this request may have no room for it.
+                # It is now small enough to travel inside the request, which may be full.
                 self.skipped.append(Skipped(each.path, _CHANGED))
             elif rewritten := rewrite(each.path, captured):
                 self.meter.total += captured.stamp.size - each.large.stamp.size
                 again.append(rewritten)
         return again
 
-    def _take_left(self, sha256: str) -> str | None:
-        for each in self._left:
+    def _take_leftover(self, sha256: str) -> str | None:
+        for each in self._leftovers:
             if each.sha256 == sha256:
-                self._left.remove(each)
+                self._leftovers.remove(each)
                 return each.upload_id
         return None
 
-    async def _give_back(self, *, keeping: Collection[int]) -> None:
-        unwanted = [each.upload_id for each in self._left if each.size not in keeping]
-        self._left = [each for each in self._left if each.size in keeping]
+    async def _cancel_leftovers(self, *, keeping: Collection[int]) -> None:
+        unwanted = [each.upload_id for each in self._leftovers if each.size not in keeping]
+        self._leftovers = [each for each in self._leftovers if each.size in keeping]
         await self._uploader.unstage(unwanted)
 
 
@@ -186,8 +193,8 @@ def _upload_ids(changes: Iterable[Outgoing]) -> Iterator[str]:
     yield from (each.change["upload_id"] for each in changes if "upload_id" in each.change)
 
 
-def _learned(intended: Mapping[str, Any], results: Sequence[ChangeResult]) -> dict[str, dict[str, Any]]:
-    """The updates to the state's tables."""
+def _state_updates(intended: Mapping[str, Any], results: Sequence[ChangeResult]) -> dict[str, dict[str, Any]]:
+    """The updates to the state's tables that follow from a request's results."""
     files: dict[str, Known | None] = {}
     conflicts = {}
     for (path, record), result in zip(intended.items(), results, strict=True):

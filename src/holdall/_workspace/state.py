@@ -1,7 +1,7 @@
-"""What a folder last pushed or pulled, and what it is in the middle of.
+"""A folder's state: what it last pushed or pulled, and what it is in the middle of.
 
-It is lines of JSON in `.holdall/`. Each line updates some of the tables below, and is written before the step
-that it announces, so that a push or a pull can be killed anywhere.
+It is a write-ahead log of JSON lines in `.holdall/`. Each line updates some of the tables of `State`. An
+action is logged before it is taken, so a push or a pull can be killed at any point.
 """
 
 import secrets
@@ -26,18 +26,22 @@ _SPARE_RECORDS = 1000
 
 
 class Known(NamedTuple):
-    """A path as this folder last pushed or pulled it."""
+    """A known record: a path as this folder last pushed or pulled it. Any difference is a local edit."""
 
     type: Literal["file", "link", "folder", "upload"]
+    """An upload is a session's attachment, which a pull writes read-only and a push never changes."""
     sha256: str
     """Of a file's bytes or a link's target."""
     mode: int
     base: int | list[str]
-    """The version that the next change builds on, or 0. Format 1 knew only the hashes that it may have."""
+    """The session's version that the next change is conditional on, or 0 if there is none.
+
+    A record from format 1 has instead a list of the hashes that the session's file may have.
+    """
     stamp: list[int] | None = None
-    """While the path has this stamp, it has this content."""
+    """While the path has this stamp, it has this content. With None, the path must be read to tell."""
     kept_as: str | None = None
-    """It lost a conflict, so the session has it under this name. `base` is that copy's version."""
+    """The path of its conflict copy, if its write lost a conflict. `base` is then that copy's version."""
 
     @property
     def content(self) -> tuple[str, str, int]:
@@ -45,7 +49,7 @@ class Known(NamedTuple):
 
 
 def mode_of(stamp: Stamp, known: Known | None) -> int:
-    """The permission bits, never setuid. Windows has none, so there they stay as they came."""
+    """The permission bits, never setuid. Windows has none, so there the known record's mode is kept."""
     if stamp.is_link:
         return 0
     if IS_POSIX:
@@ -54,26 +58,36 @@ def mode_of(stamp: Stamp, known: Known | None) -> int:
 
 
 def reliable(seen: Stamp, clock: int, captured: Captured | None) -> list[int] | None:
-    """The stamp to record, if any later change would show in it. It must have been `seen` before the read."""
+    """The stamp to record, or None if a later change might not show in it.
+
+    `seen` must have been taken before the file was read.
+    """
     return list(seen) if seen.settled_by(clock) and not (captured and captured.may_change_unseen) else None
 
 
 class State:
+    """Each public dict is a table, stored under its attribute's name. Change them only through `update`."""
+
     def __init__(self, root: Root, workspace_id: str) -> None:
         self.files: dict[str, Known] = {}
+        """The known record of each path."""
         self.sending: dict[str, dict[str, Any]] = {}
-        """By idempotency key: each path of an unanswered request, and its record if that arrived."""
+        """Requests with no response yet, by idempotency key: each path, and its record if committed."""
         self.conflicts: dict[str, str] = {}
-        """Those that no push has reported yet, each with its copy's path or ""."""
+        """Paths whose conflict no push has reported yet, each with its conflict copy's path or ""."""
         self.arriving: dict[str, list[Any]] = {}
-        """What a pull is about to move into place or remove: its draft, and its record afterwards."""
+        """Paths that a pull is about to write: [its draft, its new record]. For a removal, both are None."""
         self.open_folders: dict[str, int] = {}
-        """Those that a pull is making, emptying or writing in, each with the mode to leave it with, or -1."""
+        """Folders that a pull is creating, emptying or writing in, each with its final mode (-1: as it is).
+
+        Their present mode or emptiness may be the pull's doing, so a push does not take it for an edit.
+        """
         self.mounts: dict[str, int] = {}
         """The subfolders that are mount points, each with its device."""
         self.before_step: dict[str, list[int]] = {}
-        """While the note `in_step` stands: the stamp of each path that had changed before the step, or []."""
+        """While `notes` has `in_step`: each held-back path (see `step`) with its stamp, or [] if deleted."""
         self.notes: dict[str, Any] = {}
+        """Single values: `has_synced`, `in_step`, and `conflict_mark` for the names of conflict copies."""
         self._tables = dict(vars(self))
         self._root = root
         self._path = Path(root.path, STATE_FOLDER, f"workspace-{workspace_id}.jsonl")
@@ -94,16 +108,16 @@ class State:
         self.update(notes={} if self.has_synced else {"has_synced": True})
 
     def note_step(self, before: Mapping[str, list[int]] | None) -> None:
-        """None once no step has anything left to publish."""
+        """Records the held-back paths. Pass None once no step has anything left to publish."""
         new = {path: stamp for path, stamp in (before or {}).items() if self.before_step.get(path) != stamp}
-        is_news = (before is not None) != ("in_step" in self.notes)
+        flag_changes = (before is not None) != ("in_step" in self.notes)
         self.update(
             before_step=dict.fromkeys(self.before_step.keys() - (before or {}).keys()) | new,
-            notes={"in_step": None if before is None else True} if is_news else {},
+            notes={"in_step": None if before is None else True} if flag_changes else {},
         )
 
     def update(self, **tables: Mapping[str, Any]) -> None:
-        """All or nothing. None forgets a key."""
+        """Logs and applies changes to the named tables, atomically. A value of None removes its key."""
         if tables := {name: changes for name, changes in tables.items() if changes}:
             with self._lock, local_file("write", self._path), open_scratch(self._path) as file:
                 # A full disk may have cut the last line.
@@ -144,7 +158,8 @@ class State:
                 tables = from_json(line, cache_strings=False)
                 self._apply(tables if stored == _FORMAT else self._upgraded(tables))
             return stored == _FORMAT and not torn
-        # Knowing nothing is safe: all is compared again, nothing is deleted, and a difference is a conflict.
+        # The file is new or damaged. An empty state is safe: every file is compared again, nothing is
+        # deleted, and a difference is a conflict.
         for table in self._tables.values():
             table.clear()
         if lines or torn:
@@ -152,7 +167,7 @@ class State:
         return False
 
     def _upgraded(self, line: Mapping[str, Any]) -> dict[str, Any]:
-        """Format 1 had files alone: a hash, an exec bit, a stamp, and the hash of an unanswered write."""
+        """Format 1 had only files: a hash, an exec bit, a stamp, and the hash of an unconfirmed write."""
 
         def upgraded(
             path: str, sha256: str | None, executable: bool, stamp: Any, sending: str | None
@@ -171,10 +186,10 @@ class State:
         return {"files": files, "notes": {"has_synced": True} if files else {}}
 
     def _rewrite(self) -> None:
-        draft = self._path.with_suffix(".new")
+        temporary = self._path.with_suffix(".new")
         with local_file("write", self._path):
-            with open_scratch(draft) as file:
+            with open_scratch(temporary) as file:
                 file.truncate()
                 size = file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
-            draft.replace(self._path)
+            temporary.replace(self._path)
         self._records, self._size = sum(map(len, self._tables.values())), size

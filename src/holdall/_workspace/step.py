@@ -1,4 +1,8 @@
-"""A stretch of work whose changes to a folder are published under one node's id."""
+"""A step: a stretch of work whose changes to a folder are published under one node's id.
+
+A path that had already changed when the step began is held back: it is not the step's work, so the step does
+not publish it unless it changes again.
+"""
 
 from dataclasses import replace
 from typing import Self
@@ -31,7 +35,7 @@ class AsyncStep:
 
     async def __aenter__(self) -> Self:
         self._syncer.make_folder()
-        # Asking the service now spares a long step the news, at its end, that its token or session was wrong.
+        # Call the service now, so that a wrong token or session fails before a long step and not after it.
         async with self._syncer.scanned() as scanned:
             state = scanned.local.state
             if "in_step" not in state.notes:
@@ -58,7 +62,7 @@ class AsyncStep:
 
     async def _publish(self, *, is_last: bool) -> Pushed:
         async with self._syncer.scanned(will_read=True) as scanned:
-            held_back = self._resume(scanned)
+            held_back = self._still_held_back(scanned)
             pushed = await self._syncer.push(scanned, self._node_id, held_back=held_back, ends_steps=is_last)
             self._tables = scanned.local.state.tables()
         earlier = self.pushed.conflicts if self.pushed else []
@@ -70,7 +74,7 @@ class AsyncStep:
         """Ends the step with nothing published. Returns a sentence that names what it leaves, if anything."""
         try:
             async with self._syncer.scanned(info=self._info) as scanned:
-                held_back = self._resume(scanned)
+                held_back = self._still_held_back(scanned)
                 written, gone, skipped = await to_thread_uncancelled(differences, scanned.local, scanned.scan)
         except HoldallError as error:
             return f"The step's files were not published, and cannot be listed: {error}"
@@ -82,22 +86,22 @@ class AsyncStep:
         more = f" and {len(left) - _PATHS_NAMED} more" if len(left) > _PATHS_NAMED else ""
         return f"Left for the next step or push: {', '.join(left[:_PATHS_NAMED])}{more}" if left else None
 
-    def _resume(self, scanned: Scanned) -> set[str]:
-        """Returns the paths that are still as they were before the step."""
+    def _still_held_back(self, scanned: Scanned) -> set[str]:
+        """Brings the state up to date for this step, and returns the paths that are still held back."""
         state, entries = scanned.local.state, scanned.scan.entries
         if state.is_new:
-            # `git clean` takes the folder's state away, and with it the right to delete.
+            # The state was removed, as by `git clean`. Without its records, no deletion could be pushed.
             state.update(**self._tables)
         self._before = {
             path: stamp for path, stamp in self._before.items() if stamp == list(entries.get(path, ()))
         }
-        # Another step may have succeeded meanwhile, and this one may yet fail.
+        # Record the list again: another step's success may have cleared it, and this one may yet fail.
         state.note_step(self._before)
         return set(self._before)
 
 
 def _changed_before(scanned: Scanned) -> dict[str, list[int]]:
-    """A file without a reliable stamp may change in the step and not show it, so it is never held back."""
+    """The paths to hold back. Never a file without a reliable stamp, which the step could change unseen."""
     scan, files = scanned.scan, scanned.local.state.files
     written, gone, _ = differences(scanned.local, scan)
     reliable = {

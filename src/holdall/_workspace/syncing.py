@@ -1,4 +1,4 @@
-"""Running a push or a pull: the folder's lock, its state, and the requests around them."""
+"""Running a push or a pull: locking the folder, loading its state, and connecting the other modules."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
@@ -14,7 +14,7 @@ from holdall._progress import Meter, OnProgress
 from holdall._tasks import side_by_side, to_thread_uncancelled
 from holdall._uploads.uploader import Uploader
 from holdall._workspace.fetching import Fetcher
-from holdall._workspace.local import Local, held, remove_scratch
+from holdall._workspace.local import Local, locked, remove_scratch
 from holdall._workspace.outgoing import Change, ChangeBuilder
 from holdall._workspace.pull import Pull
 from holdall._workspace.push import Push
@@ -34,6 +34,8 @@ Result = TypeVar("Result")
 
 
 class Scanned(NamedTuple):
+    """A locked folder with its state loaded, its scan, and the service's facts about the workspace."""
+
     local: Local
     rules: Rules
     scan: Scan
@@ -56,15 +58,16 @@ class Syncer:
             self.folder.mkdir(parents=True, exist_ok=True)
 
     async def look(self) -> Scan:
-        """Makes no request."""
-        async with held(self.folder) as local:
+        """Scans the folder, and makes no request."""
+        async with locked(self.folder) as local:
             return (await to_thread_uncancelled(self._scan, local))[1]
 
     @asynccontextmanager
     async def scanned(
         self, *, will_read: bool = False, info: WorkspaceInfo | None = None
     ) -> AsyncIterator[Scanned]:
-        async with held(self.folder) as local:
+        """Locks and scans the folder. `will_read` starts the reader process early. `info` saves a request."""
+        async with locked(self.folder) as local:
             if will_read:
                 local.reader.start()
             if info:
@@ -101,10 +104,10 @@ class Syncer:
         state.compact()
         return pushed
 
-    async def register(self, said: Change, node_id: str | None) -> ChangeResult:
+    async def register(self, declared: Change, node_id: str | None) -> ChangeResult:
         """Sends one file, whatever the rules say and even if its bytes are the same."""
-        path = said["path"]
-        async with held(self.folder) as local:
+        path = declared["path"]
+        async with locked(self.folder) as local:
             clock = await to_thread_uncancelled(local.clock)
             await to_thread_uncancelled(local.load_state, (await self._info()).workspace_id)
             sender = self._sender(local, node_id, None)
@@ -117,7 +120,7 @@ class Syncer:
             changes = ChangeBuilder(local, Scan({path: stamp or captured.stamp}, {}, [], clock), force=False)
             outgoing = changes.write(path, changes.record(path, captured), captured)
             staged = await sender.stage([outgoing], changes.rewrite)
-            results = await sender.commit([each._replace(change=said | each.change) for each in staged])
+            results = await sender.commit([each._replace(change=declared | each.change) for each in staged])
             await sender.finish()
             local.state.update(conflicts={path: None} if path in local.state.conflicts else {})
         if not results:
@@ -129,15 +132,15 @@ class Syncer:
             return await self.api.get(f"{self.route}/files", Snapshot)
 
         self.make_folder()
-        async with held(self.folder) as local:
+        async with locked(self.folder) as local:
             snapshot: Snapshot | None = await listing()
             assert snapshot
             await to_thread_uncancelled(local.load_state, snapshot.workspace_id)
             if any(local.state.sending.values()):
-                # A token that may only read cannot ask, and its paths then count as local edits.
+                # A read-only token cannot recover a killed push, whose paths then count as local edits.
                 with suppress(Forbidden):
                     await recover(self.api, self.route, local.state)
-                # A killed push may have landed after that listing.
+                # The killed push may have been committed after that listing, so list again.
                 snapshot = None
             local.state.mark_synced()
 
@@ -154,7 +157,7 @@ class Syncer:
         """Puts exactly these bytes, read-only, at their paths."""
         if files:
             self.make_folder()
-            async with held(self.folder) as local:
+            async with locked(self.folder) as local:
                 await to_thread_uncancelled(local.load_state, workspace_id)
                 restore = partial(self._fetch, files=files, entries=[], is_all=False, progress=None)
                 pulled = await self._pulling(local, restore, force=True)
@@ -204,7 +207,10 @@ class Syncer:
 
 
 async def despite_a_purge(fetch: Callable[[], Awaitable[Result]]) -> Result:
-    """A purge can take bytes away between their listing and their download. A new listing lacks them."""
+    """Tries twice: a purge can remove bytes between their listing and their download.
+
+    `fetch` must list again, so that its second try leaves them out.
+    """
     with suppress(CorruptDownload, NotFound):
         return await fetch()
     return await fetch()

@@ -1,19 +1,20 @@
-"""The time that a pulled file gets when it replaces another. Build tools compare times, not bytes."""
+"""Choosing the modification time of a pulled file that replaces another. Build tools compare times."""
 
 from holdall._workspace.local import Local
 from holdall._workspace.placing import Arrival
 from holdall._workspace.rules import Rules
 from holdall._workspace.scan import scan
 
-# A pull dates a file back, so one whose two times are this close was written here.
+# A pull sets a file's mtime back, so a file whose mtime and ctime are this close was written locally.
 _WRITTEN_HERE_NANOSECONDS = 2 * 10**9
 
 
 def never_older(local: Local, rules: Rules, arrivals: list[Arrival]) -> list[Arrival]:
-    """A file keeps its stored time only if that is after the file it replaces, and all that was made here.
+    """A file keeps its stored time only if that is later than the file it replaces and all written locally.
 
-    Otherwise an undo, or an edit that was made elsewhere before the last build here, would look built
-    already. It gets the present time, and so does each newer file that comes with it, in their stored order.
+    Otherwise a build tool would take an undo, or an edit made elsewhere before the last build here, as
+    already built. Such a file gets the present time. So does each newer file of this pull, in the order of
+    their stored times.
     """
     replacing = {each.path: (each.mtime_ns, each.replaces.modified) for each in arrivals if each.replaces}
     if not replacing:

@@ -1,4 +1,4 @@
-"""A folder tied to a session."""
+"""The public API of a workspace: a local folder tied to a session."""
 
 import asyncio
 import logging
@@ -20,8 +20,8 @@ from holdall_service.protocol.workspaces import ChangeResult, Changes
 logger = logging.getLogger("holdall")
 
 NODE_TYPES = ("python", "agent")
-_QUICKEST_LOOK_SECONDS = 0.2
-# A folder that never rests is published this often.
+_SHORTEST_PAUSE_SECONDS = 0.2
+# A folder that keeps changing is published this often.
 _LONGEST_DELAY_SECONDS = 2
 
 
@@ -63,7 +63,7 @@ class AsyncWorkspace:
             started = time.monotonic()
             scan = await self._syncer.look()
             now = scan.entries, set(scan.skipped)
-            pause = max(_QUICKEST_LOOK_SECONDS, 5 * (time.monotonic() - started))
+            pause = max(_SHORTEST_PAUSE_SECONDS, 5 * (time.monotonic() - started))
             if now == published:
                 changed_at = started
             elif now == seen or started - changed_at >= _LONGEST_DELAY_SECONDS:
@@ -120,15 +120,15 @@ class AsyncWorkspace:
         description: str | None = None,
         node_id: str | None = None,
     ) -> ChangeResult:
-        """Publishes one file of the folder now, even a skipped one. Later versions keep what is said here."""
+        """Publishes one file of the folder now, even a skipped one. Later versions keep these fields."""
         file = Path(os.path.normpath(self.folder / path))
         if not file.is_relative_to(root := os.path.normpath(self.folder)):
             raise InvalidRequest(f"{file} is not inside {self.folder}. Use the session's `register` for it.")
-        said = {
+        declared = {
             "path": file.relative_to(root).as_posix(),
             "name": name,
             "kind": kind,
             "description": description,
         }
-        registering.check(said)
-        return await self._syncer.register(said, node_id)
+        registering.check(declared)
+        return await self._syncer.register(declared, node_id)

@@ -11,7 +11,7 @@ from typing import Self
 from holdall import Conflict, Holdall, HoldallError, NotFound, Session
 from holdall_service.protocol.names import printable
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _RESTART_SECONDS = 10
 _FIRST_SESSION = "playground"
 
@@ -66,7 +66,7 @@ class Demo:
                     agent.start()
             except (HoldallError, RuntimeError) as error:
                 self._report("could not list the sessions", error)
-            self._stopping.wait(_LOOK_SECONDS)
+            self._stopping.wait(_POLL_SECONDS)
 
     def _run_agent(self, session_id: str) -> None:
         try:

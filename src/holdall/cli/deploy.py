@@ -82,7 +82,7 @@ def _named_values(given: list[str]) -> dict[str, str]:
 
 
 def _ask(question: str, default: str | None) -> str | None:
-    """A script gets the default."""
+    """Prompts at a terminal. A script gets the default."""
     return str(typer.prompt(question, default=default, err=True)).strip() if sys.stdin.isatty() else default
 
 

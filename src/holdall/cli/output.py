@@ -1,4 +1,4 @@
-"""What commands print. Nothing that a user or the service wrote can act on the terminal."""
+"""What commands print. Nothing that a user or the service wrote can control the terminal."""
 
 import json
 import sys

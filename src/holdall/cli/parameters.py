@@ -23,7 +23,7 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even on a te
 
 
 def confirm(question: str, *, yes: bool) -> None:
-    """Asks a person at a terminal. A script is taken at its word."""
+    """Asks only at a terminal. A script goes ahead without being asked."""
     if not yes and sys.stdin.isatty():
         typer.confirm(question, abort=True, err=True)
 
