@@ -11,7 +11,7 @@ Parameters:
     Type: Number
     Default: 5368709120
     MinValue: 1
-    # One worker must read it within its 15 minutes.
+    # One worker must read the whole file within Lambda's 15 minutes.
     MaxValue: 42949672960
     Description: The largest file.
   MaxSessionBytes:
@@ -219,7 +219,7 @@ Resources:
                   Domain: !If [HasDomain, !Sub "https://${DomainName},", ""]
             AllowedHeaders: ["*"]
             MaxAge: 3600
-          # After a cross-origin redirect a browser sends "Origin: null". The signed URL is the authority.
+          # After a cross-origin redirect a browser sends "Origin: null". The URL's signature controls access.
           - AllowedMethods: [GET, HEAD]
             AllowedOrigins: ["*"]
             AllowedHeaders: ["*"]
@@ -284,7 +284,7 @@ Resources:
         - {AttributeName: pk, KeyType: HASH}
         - {AttributeName: sk, KeyType: RANGE}
       GlobalSecondaryIndexes:
-        # Sparse: only what the sweeper must look at some day.
+        # A sparse index: it has only the items with a due time, for the sweeper.
         - IndexName: due
           KeySchema:
             - {AttributeName: due_shard, KeyType: HASH}
@@ -305,7 +305,7 @@ Resources:
       KeySchema:
         - {AttributeName: pk, KeyType: HASH}
         - {AttributeName: sk, KeyType: RANGE}
-      # A stream record is only a doorbell, so it carries no names or hashes.
+      # A stream record only triggers the broadcaster, so it carries no names or hashes.
       StreamSpecification: {StreamViewType: KEYS_ONLY}
 
   SigningSecret:
@@ -369,7 +369,7 @@ Resources:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
-          # Naming the bucket would be a circular reference. A message only prompts a look at our own bucket.
+          # Naming the bucket would be a circular reference. A message only makes ingest check our own bucket.
           - Effect: Allow
             Principal: {Service: s3.amazonaws.com}
             Action: sqs:SendMessage
@@ -383,7 +383,7 @@ Resources:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
 
-  # HTTP API. The app answers CORS itself: with CORS set here, API Gateway would drop the app's headers.
+  # HTTP API. The app handles CORS itself: with CORS set here, API Gateway would drop the app's headers.
 
   HttpApi:
     Type: AWS::ApiGatewayV2::Api

@@ -1,4 +1,4 @@
-"""The sizes and times that shape how work is done, but not what comes of it. Tests shrink them."""
+"""The sizes and times that affect how work is done, but not its results. Tests shrink them."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ class Tunables:
     chunk_entries: int = 128
     """Only ever lower it: readers assume that no chunk has more."""
     queued_changes: int = 100
-    """A request with more changes joins the writers' queue at once, since a refused transaction is billed."""
+    """A request with more changes joins the writer queue at once, since a refused transaction is billed."""
     crowded_seconds: float = 3
     """After a commit had to wait, every writer queues for this long."""
     stalled_writer_seconds: float = 3

@@ -1,4 +1,4 @@
-"""What every answer goes through: safety headers, room for large ones, the last catch and a log line."""
+"""Middleware for every response: Lambda's size limit, uncaught errors, security headers and a log line."""
 
 import logging
 import time
@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from holdall_service.api.large_answers import fitted
+from holdall_service.api.large_responses import fit_for_lambda
 from holdall_service.api.responses import refused
 from holdall_service.operations.store.failures import refusal_for
 from holdall_service.protocol.errors import Code
@@ -35,7 +35,7 @@ class Envelope:
         try:
             response = await self._whole_response(scope, receive)
             if "session" in state:
-                response = fitted(request, response, state["session"])
+                response = fit_for_lambda(request, response, state["session"])
         except Exception as error:
             response = refused(refusal_for(error))
         for name, value in _SAFE_HEADERS.items():
@@ -46,7 +46,7 @@ class Envelope:
         logger.info(
             "Answered",
             method=request.method,
-            # The pattern, since a path or a query may hold a secret.
+            # The route's pattern, since a path or a query may hold a secret.
             route=getattr(scope.get("route"), "path", None),
             status=response.status_code,
             audit="refusal"

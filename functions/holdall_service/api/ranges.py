@@ -1,4 +1,4 @@
-"""Answering with bytes that are in memory, or the range of them that was asked for."""
+"""Responding with bytes that are in memory, or the range of them that was asked for."""
 
 import re
 

@@ -1,7 +1,7 @@
 """What routes take from a request: the service, the caller, and a session that the caller may reach.
 
 Routes and dependencies are `async def` though they block. A Lambda instance serves one request at a time, so
-FastAPI's hop to a thread would only cost time.
+FastAPI's hand-off to a thread would only cost time.
 """
 
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""Answers that are not plain JSON: redirects, and errors in their one shape."""
+"""Building responses: large JSON bodies, redirects, and errors, which all have one shape."""
 
 from collections.abc import Mapping
 from typing import Annotated
@@ -14,7 +14,7 @@ from holdall_service.protocol.attachments import Redirect
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.names import printable
 
-_ANSWERING_SECONDS = 3
+_RESPONDING_SECONDS = 3
 # Clients follow 20 redirects at most, and the last one may be to the bucket.
 _MOST_HOPS = 18
 Hop = Annotated[int, Query(ge=0, include_in_schema=False)]
@@ -26,7 +26,7 @@ _NOT_JSON = "Send a JSON body, with Content-Type: application/json"
 
 
 def as_json(model: BaseModel) -> Response:
-    """Spares a large answer FastAPI's second validation."""
+    """Skips FastAPI's second validation, which is slow for a large response."""
     return Response(model.model_dump_json(), media_type="application/json")
 
 
@@ -40,7 +40,7 @@ def longest_wait(request: Request) -> float:
     """Less than usual if a commit, or Lambda's restart after a timeout, has used part of the invocation."""
     left: float = request.scope["aws.context"].get_remaining_time_in_millis() / 1000
     usual: float = request.app.state.service.tunables.longest_wait_seconds
-    return max(0, min(usual, left - _ANSWERING_SECONDS))
+    return max(0, min(usual, left - _RESPONDING_SECONDS))
 
 
 def continuation(request: Request, changes: Mapping[str, object]) -> Response:
@@ -78,7 +78,7 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def _parameters(request: Request, error: RequestValidationError) -> Response:
         is_json = "json" in request.headers.get("Content-Type", "")
-        # FastAPI's own answer repeats the input, which may be huge or not be valid JSON text.
+        # FastAPI's own response repeats the input, which may be huge or not be valid JSON text.
         detail = [
             {
                 "loc": [printable(step[:200]) if isinstance(step, str) else step for step in each["loc"]],

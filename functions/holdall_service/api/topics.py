@@ -1,4 +1,4 @@
-"""Which routes a path may belong to. Loading only those takes a quarter off a cold start."""
+"""Which route modules may serve a path. Loading only those takes a quarter off a cold start."""
 
 import importlib
 import re

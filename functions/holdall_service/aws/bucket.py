@@ -20,9 +20,9 @@ S3_CONFIG = Config(
     s3={"payload_signing_enabled": False},
 )
 _LAST_KEY = "~"
-# botocore's own retries end when the headers have come.
-_CUT = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError)
-_CUTS_IN_A_ROW = 3
+# botocore does not retry these, since they come after the response's headers.
+_BROKEN_CONNECTION = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError)
+_FAILURES_IN_A_ROW = 3
 
 
 class Missing(Exception):
@@ -41,7 +41,7 @@ class StoredPart(NamedTuple):
 
 
 @contextmanager
-def _absence() -> Iterator[None]:
+def _raising_missing() -> Iterator[None]:
     try:
         yield
     except ClientError as error:
@@ -72,7 +72,7 @@ class Bucket:
         return self._clients.get("s3", config=S3_CONFIG)
 
     def size(self, key: str) -> int:
-        with _absence():
+        with _raising_missing():
             return int(self.client.head_object(Bucket=self.name, Key=key)["ContentLength"])
 
     def exists(self, key: str) -> bool:
@@ -83,18 +83,18 @@ class Bucket:
         return True
 
     def stream(self, key: str) -> Generator[bytes, None, None]:
-        """For an object that never changes, since it goes on from where a connection was cut."""
-        offset = cuts = 0
+        """Resumes after a broken connection, so use it only for an object that never changes."""
+        offset = failures = 0
         while True:
             body = self._get(key, **({"Range": f"bytes={offset}-"} if offset else {}))["Body"]
             try:
                 with closing(body):
                     for piece in body.iter_chunks(MIB):
-                        offset, cuts = offset + len(piece), 0
+                        offset, failures = offset + len(piece), 0
                         yield piece
                 return
-            except _CUT:
-                if (cuts := cuts + 1) == _CUTS_IN_A_ROW:
+            except _BROKEN_CONNECTION:
+                if (failures := failures + 1) == _FAILURES_IN_A_ROW:
                     raise
 
     def read(self, key: str) -> bytes:
@@ -102,8 +102,8 @@ class Bucket:
 
     def peek(self, key: str, size: int) -> tuple[bytes, int]:
         """The first bytes of an object that is not empty, and its whole size."""
-        data, answer = self._read(key, Range=f"bytes=0-{size - 1}")
-        return data, int(answer["ContentRange"].rpartition("/")[2])
+        data, response = self._read(key, Range=f"bytes=0-{size - 1}")
+        return data, int(response["ContentRange"].rpartition("/")[2])
 
     def read_range(self, key: str, offset: int, size: int) -> bytes:
         data, _ = self._read(key, Range=f"bytes={offset}-{offset + size - 1}")
@@ -112,13 +112,13 @@ class Bucket:
         return data
 
     def read_with_etag(self, key: str) -> tuple[bytes, str]:
-        data, answer = self._read(key)
-        return data, answer["ETag"]
+        data, response = self._read(key)
+        return data, response["ETag"]
 
     def replace(self, key: str, data: bytes, *, etag: str) -> None:
         """Never brings back an object that has been deleted."""
         try:
-            with _absence():
+            with _raising_missing():
                 self.client.put_object(Bucket=self.name, Key=key, Body=data, IfMatch=etag)
         except ClientError as error:
             if status_of(error) in (409, 412):
@@ -129,12 +129,12 @@ class Bucket:
         self.client.put_object(Bucket=self.name, Key=key, Body=data)
 
     def create(self, key: str, data: bytes) -> None:
-        """Stores the bytes, unless the key already has some."""
+        """Stores the bytes, unless the key already has an object."""
         with _unless_already_there():
             self.client.put_object(Bucket=self.name, Key=key, Body=data, IfNoneMatch="*")
 
     def copy(self, source: str, key: str) -> None:
-        with _absence():
+        with _raising_missing():
             self.client.copy({"Bucket": self.name, "Key": source}, self.name, key)
 
     def delete(self, key: str) -> None:
@@ -147,27 +147,27 @@ class Bucket:
             if objects := [
                 {"Key": each["Key"]} for each in page.get("Contents", []) if keep != each["Key"] < before
             ]:
-                answer = self.client.delete_objects(
+                response = self.client.delete_objects(
                     Bucket=self.name, Delete={"Objects": objects, "Quiet": True}
                 )
-                if errors := answer.get("Errors"):
+                if errors := response.get("Errors"):
                     raise RuntimeError(f"S3 did not delete {len(errors)} objects: {errors[0].get('Code')}")
 
     def start_multipart(self, key: str) -> str:
         return str(self.client.create_multipart_upload(Bucket=self.name, Key=key)["UploadId"])
 
     def put_part(self, key: str, multipart_id: str, number: int, data: bytes | bytearray) -> StoredPart:
-        with _absence():
-            answer = self.client.upload_part(
+        with _raising_missing():
+            response = self.client.upload_part(
                 Bucket=self.name, Key=key, UploadId=multipart_id, PartNumber=number, Body=data
             )
-        return StoredPart(number, answer["ETag"], len(data))
+        return StoredPart(number, response["ETag"], len(data))
 
     def copy_part(
         self, key: str, multipart_id: str, number: int, source: str, offset: int, size: int
     ) -> StoredPart:
-        with _absence():
-            answer = self.client.upload_part_copy(
+        with _raising_missing():
+            response = self.client.upload_part_copy(
                 Bucket=self.name,
                 Key=key,
                 UploadId=multipart_id,
@@ -175,13 +175,13 @@ class Bucket:
                 CopySource={"Bucket": self.name, "Key": source},
                 CopySourceRange=f"bytes={offset}-{offset + size - 1}",
             )
-        return StoredPart(number, answer["CopyPartResult"]["ETag"], size)
+        return StoredPart(number, response["CopyPartResult"]["ETag"], size)
 
     def parts(self, key: str, multipart_id: str) -> list[StoredPart]:
         pages = self.client.get_paginator("list_parts").paginate(
             Bucket=self.name, Key=key, UploadId=multipart_id
         )
-        with _absence():
+        with _raising_missing():
             return [
                 StoredPart(part["PartNumber"], part["ETag"], part["Size"], part["LastModified"].timestamp())
                 for page in pages
@@ -191,7 +191,7 @@ class Bucket:
     def finish_multipart(self, key: str, multipart_id: str, parts: Sequence[StoredPart]) -> None:
         """Joins the parts, unless the key already has an object."""
         listed = [{"PartNumber": part.number, "ETag": part.etag} for part in parts]
-        with _absence(), _unless_already_there():
+        with _raising_missing(), _unless_already_there():
             self.client.complete_multipart_upload(
                 Bucket=self.name,
                 Key=key,
@@ -202,7 +202,7 @@ class Bucket:
 
     def abort(self, key: str, multipart_id: str) -> None:
         try:
-            with _absence():
+            with _raising_missing():
                 self.client.abort_multipart_upload(Bucket=self.name, Key=key, UploadId=multipart_id)
         except Missing:
             pass
@@ -216,15 +216,15 @@ class Bucket:
                     self.abort(upload["Key"], upload["UploadId"])
 
     def _get(self, key: str, **options: str) -> Any:
-        with _absence():
+        with _raising_missing():
             return self.client.get_object(Bucket=self.name, Key=key, **options)
 
     def _read(self, key: str, **options: str) -> tuple[bytes, Any]:
-        cuts = 0
+        failures = 0
         while True:
-            answer = self._get(key, **options)
+            response = self._get(key, **options)
             try:
-                return answer["Body"].read(), answer
-            except _CUT:
-                if (cuts := cuts + 1) == _CUTS_IN_A_ROW:
+                return response["Body"].read(), response
+            except _BROKEN_CONNECTION:
+                if (failures := failures + 1) == _FAILURES_IN_A_ROW:
                     raise

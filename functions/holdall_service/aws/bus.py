@@ -32,7 +32,7 @@ class Bus:
         in_parallel(self._put, batches(entries, _ENTRIES_PER_CALL), workers=4)
 
     def _put(self, entries: Sequence[dict[str, str]]) -> None:
-        # Entries fail one by one, inside an answer of 200.
+        # Single entries can fail even though the response is a 200.
         for _ in attempts(seconds=5):
             results = self.client.put_events(Entries=entries)["Entries"]
             if not (

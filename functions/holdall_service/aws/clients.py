@@ -30,7 +30,7 @@ class Clients:
     def __init__(self) -> None:
         self.session = boto3.Session()
         self._built: dict[tuple[str, str], Any] = {}
-        # A session is not thread-safe, though its clients are.
+        # A boto3 session is not thread-safe, though its clients are.
         self._lock = threading.Lock()
 
     def get(
@@ -57,7 +57,7 @@ def is_throttle(error: BaseException) -> bool:
 
 
 def cause_of(error: BaseException) -> str:
-    """Fit for a caller to see: an error's own text may name the stack's resources."""
+    """A description that is safe to show a caller: the error's own text may name the stack's resources."""
     if isinstance(error, ClientError):
         return f"AWS answered {error.operation_name} with {error_code(error) or status_of(error)}"
     return "AWS could not be reached" if is_transient(error) else f"the service raised {type(error).__name__}"

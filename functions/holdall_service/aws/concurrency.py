@@ -1,4 +1,4 @@
-"""Making many AWS calls: side by side, in batches, and again after a conflict."""
+"""Making many AWS calls: in parallel, in batches, and again after a conflict."""
 
 import contextvars
 import random

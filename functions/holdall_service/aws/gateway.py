@@ -18,8 +18,8 @@ class Gone(Exception):
 
 
 @contextmanager
-def _absence() -> Iterator[None]:
-    # By code, since botocore builds its exception classes lazily and two threads can get different ones.
+def _raising_gone() -> Iterator[None]:
+    # Matched by error code: botocore builds exception classes lazily, so two threads can get different ones.
     try:
         yield
     except ClientError as error:
@@ -38,9 +38,9 @@ class Gateway:
         return self._clients.get("apigatewaymanagementapi", endpoint=self._endpoint, config=_CONFIG)
 
     def send(self, connection_id: str, frame: bytes) -> None:
-        with _absence():
+        with _raising_gone():
             self.client.post_to_connection(ConnectionId=connection_id, Data=frame)
 
     def close(self, connection_id: str) -> None:
-        with suppress(Gone), _absence():
+        with suppress(Gone), _raising_gone():
             self.client.delete_connection(ConnectionId=connection_id)

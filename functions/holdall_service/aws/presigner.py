@@ -19,7 +19,7 @@ class Presigner:
         self._upload_seconds = upload_seconds
 
     def put(self, key: str, size: int) -> str:
-        """Takes exactly `size` bytes, once. The sender must add the `CREATE_ONLY` header."""
+        """A URL that accepts exactly `size` bytes, once. The sender must add the `CREATE_ONLY` header."""
         return self._sign("put_object", key, self._upload_seconds, ContentLength=size, IfNoneMatch="*")
 
     def put_part(self, key: str, multipart_id: str, number: int, size: int) -> str:
@@ -45,7 +45,7 @@ class Presigner:
         )
 
     def download(self, key: str) -> str:
-        """For a program. A browser would only save it."""
+        """A URL for a program to fetch. A browser would save the object, never display it."""
         return self.get(key, content_type="application/octet-stream", disposition="attachment")
 
     def _sign(self, operation: str, key: str, seconds: int, **parameters: Any) -> str:

@@ -38,11 +38,11 @@ class SigningSecret:
 
     def _fetch(self, stage: str) -> str:
         try:
-            answer = self._clients.get("secretsmanager").get_secret_value(
+            response = self._clients.get("secretsmanager").get_secret_value(
                 SecretId=self._secret_id, VersionStage=stage
             )
         except ClientError as error:
             if stage == _PREVIOUS and error_code(error) == "ResourceNotFoundException":
                 return ""
             raise
-        return str(answer["SecretString"])
+        return str(response["SecretString"])

@@ -31,7 +31,7 @@ _WORTH_RETRYING = {
 
 
 class Conflict(Exception):
-    """Another writer came first. Read again, and decide again."""
+    """A conditional write lost to another writer, or a transaction was throttled. Read again and retry."""
 
 
 class Tables:
@@ -51,11 +51,11 @@ class Tables:
             request = {self._names[table]: {"Keys": [_key(key) for key in batch], "ConsistentRead": True}}
             items = []
             for _ in attempts():
-                answer = self.client.batch_get_item(RequestItems=request)
+                response = self.client.batch_get_item(RequestItems=request)
                 items += [
-                    _decode(kind, table, found) for each in answer["Responses"].values() for found in each
+                    _decode(kind, table, found) for each in response["Responses"].values() for found in each
                 ]
-                if not (left := answer.get("UnprocessedKeys")):
+                if not (left := response.get("UnprocessedKeys")):
                     break
                 request = {name: {**rest, "ConsistentRead": True} for name, rest in left.items()}
             return items
@@ -83,7 +83,7 @@ class Tables:
             yield partition.key(found["sk"]["S"])
 
     def due(self, shard: int, now: float) -> Iterator[Key]:
-        """Oldest first. The index lags, so read each item before acting on it."""
+        """The keys of due items, oldest first. The `due` index lags, so read each item before acting."""
         for page in self.client.get_paginator("query").paginate(
             TableName=self._names["catalog"],
             IndexName="due",
@@ -113,8 +113,8 @@ class Tables:
         for item in puts:
             item.revision = revision
 
-    def remove(self, doomed: Iterable[Key]) -> None:
-        """Deletes whatever the keys hold."""
+    def remove(self, to_delete: Iterable[Key]) -> None:
+        """Deletes the items at these keys, unconditionally."""
 
         def delete(batch: Sequence[Key]) -> None:
             request: dict[str, list[Attributes]] = {}
@@ -126,7 +126,7 @@ class Tables:
                 ):
                     break
 
-        in_parallel(delete, batches(list(doomed), 25), workers=4)
+        in_parallel(delete, batches(list(to_delete), 25), workers=4)
 
     def _query(self, partition: Partition, first: str, last: str, **options: object) -> Iterator[Attributes]:
         for page in self.client.get_paginator("query").paginate(
@@ -156,7 +156,7 @@ class Tables:
             }
         values = {":new": {"S": revision}} | ({":read": {"S": item.revision}} if item.revision else {})
         unchanged = "revision = :read" if item.revision else "attribute_not_exists(pk)"
-        # boto3 repeats a call whose answer was lost, and must not take its own write for a rival's.
+        # boto3 retries a call whose response was lost. The retry must not conflict with its own first write.
         already_ours = "revision = :new"
         return {
             "TableName": self._names[item.key.table],

@@ -19,7 +19,7 @@ class Throttled(Exception):
 
 
 class WorkerFailed(Exception):
-    """It raised, was killed, or did not answer."""
+    """The worker raised, was killed, or did not respond."""
 
 
 class Workers:
@@ -37,11 +37,11 @@ class Workers:
         """Runs a worker, and waits for its result."""
         client = self._clients.get("lambda", role="waiting", config=_WAITING)
         try:
-            answer = client.invoke(FunctionName=self._function, Payload=json.dumps(payload))
-            result = json.load(answer["Payload"])
+            response = client.invoke(FunctionName=self._function, Payload=json.dumps(payload))
+            result = json.load(response["Payload"])
         except (BotoCoreError, ClientError) as error:
             raise (Throttled if is_throttle(error) else WorkerFailed)(cause_of(error)) from error
-        if "FunctionError" in answer:
+        if "FunctionError" in response:
             raise WorkerFailed(result.get("errorType"))
         return result
 

@@ -1,6 +1,6 @@
-"""What a name's ending suggests. The tables are Holdall's own, so every host gives the same answer.
+"""What a name's ending suggests. The tables are Holdall's own, so every host gives the same result.
 
-Pictures, sound, video and PDF are absent on purpose: only their bytes can show them.
+Pictures, sound, video and PDF are absent on purpose: only a file's bytes may establish those types.
 """
 
 from holdall_service.content.sniffing import DOCX, MP4, OFFICE, OLE, PPTX, XLSX, ZIP
@@ -89,7 +89,7 @@ OPAQUE_TYPES = _by_extension(
     }
 )
 
-# For each finding that several formats share, those that a name may narrow it to.
+# For each sniffed type that several formats share, the formats that an extension may narrow it to.
 NARROWER_TYPES = {
     MP4: _by_extension({"audio/mp4": "m4a m4b aac mp3 wav", "video/mp4": "mp4 m4v mov"}),
     "video/x-ms-asf": _by_extension({"audio/x-ms-wma": "wma", "video/x-ms-wmv": "wmv"}),

@@ -56,8 +56,8 @@ def kind_of(mime_type: str) -> Kind:
 
 
 def _markup_type(sniffed: str, named: str) -> str:
-    """Markdown, templates and components may begin with a tag, so their names stand."""
-    # An XML declaration alone says less than any name but that of plain text.
+    """Markdown, templates and components may begin with a tag, so the type from the name usually wins."""
+    # An XML declaration alone is weak evidence, so it overrules only a plain-text name.
     overruled = {_PLAIN} if sniffed == "application/xml" else {_PLAIN, "application/xml", "image/svg+xml"}
     return sniffed if named in overruled else named
 

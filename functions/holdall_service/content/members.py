@@ -1,4 +1,4 @@
-"""A small file on its way into a bundle. Nothing that its sender says of it is believed."""
+"""Decoding a small file for a bundle. Its declared size and hash are checked against its bytes."""
 
 import binascii
 import zlib
@@ -28,22 +28,22 @@ def require_bounded(files: Iterable[Packed]) -> None:
         )
 
 
-def read_member(said: Packed, label: str) -> Member:
-    """Never holds more than the declared size, and never more than the limit."""
+def read_member(declared: Packed, label: str) -> Member:
+    """Decodes and checks a file. Inflating stops at the declared size, which must be within the limit."""
     try:
-        sent = binascii.a2b_base64(said.content or "", strict_mode=True)
+        sent = binascii.a2b_base64(declared.content or "", strict_mode=True)
     except ValueError:
         raise Refusal(Code.BAD_REQUEST, f"The content of '{label}' is not base64.") from None
-    size = len(sent) if said.size is None else said.size
+    size = len(sent) if declared.size is None else declared.size
     if size > MEMBER_BYTES:
         raise Refusal(
             Code.LIMIT_EXCEEDED,
             f"'{label}' is {size} bytes, and `content` may be {MEMBER_BYTES} at most. Send it as an upload.",
         )
-    deflated = said.encoding == "deflate"
+    deflated = declared.encoding == "deflate"
     data = _inflate(sent, size, label) if deflated else sent
     examined = examine_small(data)
-    require_as_declared(said, label, size=examined.size, sha256=examined.sha256)
+    require_as_declared(declared, label, size=examined.size, sha256=examined.sha256)
     packed = sent if deflated else isal_zlib.compress(data, 2, _RAW)
     return Member(examined, packed if len(packed) < size else data)
 
@@ -52,9 +52,9 @@ def member_of(data: bytes) -> Member:
     return Member(examine_small(data), data)
 
 
-def require_as_declared(said: Packed, label: str, *, size: int, sha256: str) -> None:
-    if said.size not in (None, size) or said.sha256 not in (None, sha256):
-        differs = "SHA-256" if said.size in (None, size) else "size"
+def require_as_declared(declared: Packed, label: str, *, size: int, sha256: str) -> None:
+    if declared.size not in (None, size) or declared.sha256 not in (None, sha256):
+        differs = "SHA-256" if declared.size in (None, size) else "size"
         raise Refusal(Code.CONTENT_MISMATCH, f"The bytes of '{label}' do not have the declared {differs}.")
 
 

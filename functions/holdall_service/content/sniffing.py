@@ -1,7 +1,7 @@
-"""What a file's bytes show, whatever it is called.
+"""Detecting a file's type from its bytes, whatever its name.
 
-The signatures are stricter than the usual tables: each reaches past its letters to bytes that text does
-not hold, because a match can make a file inline, and text can begin with any letters.
+The signatures are stricter than the usual tables: each also requires bytes that text does not contain.
+Text can begin with any magic letters, and a false match could let a browser display the file inline.
 """
 
 import codecs
@@ -10,11 +10,11 @@ import re
 HEAD_BYTES = 8192
 TAIL_BYTES = 8192
 
-# Findings that are not media types. They are stored with each blob, so their spelling is fixed.
+# Results that are not media types. They are stored with each blob, so their spelling is fixed.
 EMPTY = "empty"
 TEXT = "text"
 BINARY = "binary"
-MP4 = "mp4"  # its track list is out of sight, so it may be sound alone
+MP4 = "mp4"  # the bytes examined do not list all its tracks, so it may be audio only
 
 ZIP = "application/zip"
 OLE = "application/x-ole-storage"
@@ -24,9 +24,9 @@ DOCX = OFFICE + "wordprocessingml.document"
 XLSX = OFFICE + "spreadsheetml.sheet"
 PPTX = OFFICE + "presentationml.presentation"
 
-# Everything below the space, but for bell to carriage return, and escape.
+# The control bytes that text does not use: all below 0x20 except 0x07 to 0x0D, and escape.
 _CONTROLS = bytes([*range(0x07), *range(0x0E, 0x1B), *range(0x1C, 0x20)])
-_MARKS = (
+_BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
@@ -108,9 +108,9 @@ _MP3_SAMPLE_RATES = (44100, 48000, 32000)
 
 
 def sniff(head: bytes, tail: bytes) -> str:
-    """A media type, or one of the findings above, from a file's first HEAD_BYTES and last TAIL_BYTES.
+    """A media type, or one of the results above, from a file's first HEAD_BYTES and last TAIL_BYTES.
 
-    It never raises, and its answer does not depend on the host.
+    It never raises, and its result does not depend on the host.
     """
     if not head:
         return EMPTY
@@ -122,7 +122,7 @@ def sniff(head: bytes, tail: bytes) -> str:
         return found
     if text := _wide_text(head):
         return _text_type(text)
-    if _is_untidy_text(head, tail):
+    if _is_text_with_controls(head, tail):
         return _text_type(head)
     # Readers accept a PDF after a kilobyte of other output, such as a web script's warnings.
     if head.startswith(b"%PDF-") or (b"%PDF-" in head[:1024] and tail.rstrip().endswith(b"%%EOF")):
@@ -153,12 +153,12 @@ def _text_type(text: bytes) -> str:
 
 def _wide_text(head: bytes) -> bytes | None:
     """UTF-16 or UTF-32 text, as UTF-8."""
-    for mark, encoding in _MARKS:
+    for mark, encoding in _BYTE_ORDER_MARKS:
         if head.startswith(mark):
             text = _decode(head, encoding).encode()
             if head == mark or (text and _count_controls(text) * 3 <= len(text)):
                 return codecs.BOM_UTF8 + text
-    # Almost any bytes decode as UTF-16, so without a mark a third of the characters must be ASCII.
+    # Almost any bytes decode as UTF-16, so without a byte order mark a third of the characters must be ASCII.
     for encoding in ("utf-16-le", "utf-16-be"):
         wide = _decode(head, encoding)
         if wide and len(wide.encode("ascii", "ignore")) * 3 >= len(wide):
@@ -168,7 +168,7 @@ def _wide_text(head: bytes) -> bytes | None:
     return None
 
 
-def _is_untidy_text(head: bytes, tail: bytes) -> bool:
+def _is_text_with_controls(head: bytes, tail: bytes) -> bool:
     """Whether control bytes are strays or separators, as in terminal logs and database exports."""
     if b"\0" in head[:16]:
         return False
@@ -257,7 +257,7 @@ def _matroska_type(head: bytes) -> str:
 
 
 def _stream_type(head: bytes) -> str | None:
-    """Formats whose mark is so short that it counts only where it repeats, or once text is ruled out."""
+    """Formats whose signature is so short that it counts only where it repeats, or once text is ruled out."""
     if head.startswith((b"#!AMR\n", b"#!AMR-WB\n")):
         return "audio/amr"
     # Transport packets are 188 bytes long. Camcorders put a four-byte time before each.

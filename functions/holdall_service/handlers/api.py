@@ -1,4 +1,4 @@
-"""The API function. It has the long-polls too, so that the reference lists them."""
+"""The API function. It includes the long-poll routes too, so that the API reference lists them."""
 
 from holdall_service.api.topics import topics_for
 from holdall_service.handlers.http import serving

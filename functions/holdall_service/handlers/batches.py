@@ -1,4 +1,4 @@
-"""Handling a batch of stream or queue records, so that only the failed ones come back."""
+"""Handling a batch of stream or queue records, so that only the failed ones are retried."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The broadcast function: the Events table's stream rings, and sockets and EventBridge get what is new."""
+"""The broadcast function: triggered by the Events stream, it sends new events to sockets and EventBridge."""
 
 import operator
 from collections import defaultdict
@@ -24,15 +24,15 @@ def handler(event: dict[str, Any], _: LambdaContext) -> PartialItemFailureRespon
     for record in event["Records"]:
         by_session[keys.sid_of(_key(record).pk)].append(record)
 
-    def answer(sid: str) -> PartialItemFailureResponse:
+    def handle_session(sid: str) -> PartialItemFailureResponse:
         # One broadcast serves all of a session's records. If it fails, Lambda retries from the first.
         chunks = [key for key in map(_key, by_session[sid]) if key.pk == keys.log(sid).pk]
         steps = [partial(broadcast, runtime.service(), sid), partial(announce, runtime.service(), chunks)]
         first = {"Records": by_session[sid][:1]}
         return each_record(first, EventType.DynamoDBStreams, lambda _: in_parallel(operator.call, steps))
 
-    answers = in_parallel(answer, list(by_session), workers=8)
-    return {"batchItemFailures": [failure for each in answers for failure in each["batchItemFailures"]]}
+    responses = in_parallel(handle_session, list(by_session), workers=8)
+    return {"batchItemFailures": [failure for each in responses for failure in each["batchItemFailures"]]}
 
 
 def _key(record: dict[str, Any]) -> keys.Key:

@@ -24,10 +24,17 @@ def serving(topics_for: Callable[[str], tuple[str, ...]]) -> Handler[dict[str, A
 
     @observed
     def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-        answer = adapter(runtime.service(), topics_for(event["rawPath"]))(event, context)  # type: ignore[arg-type]
+        response = adapter(runtime.service(), topics_for(event["rawPath"]))(event, context)  # type: ignore[arg-type]
         # Users' files go as base64, JSON ones too, since escapes can make text six times as long.
-        if "etag" in answer.get("headers", {}) and "body" in answer and not answer.get("isBase64Encoded"):
-            answer |= {"body": base64.b64encode(answer["body"].encode()).decode(), "isBase64Encoded": True}
-        return answer
+        if (
+            "etag" in response.get("headers", {})
+            and "body" in response
+            and not response.get("isBase64Encoded")
+        ):
+            response |= {
+                "body": base64.b64encode(response["body"].encode()).decode(),
+                "isBase64Encoded": True,
+            }
+        return response
 
     return handler

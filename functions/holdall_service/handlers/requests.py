@@ -1,4 +1,4 @@
-"""The request function: the owner's own systems ask for an archive, or a closing, through EventBridge."""
+"""The request function: the operator's systems ask through EventBridge to archive or close a session."""
 
 from typing import Any
 

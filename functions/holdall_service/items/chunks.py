@@ -1,7 +1,7 @@
 """A run of log entries as one Events item, keyed by its last sequence.
 
-The body is the entries as zlib JSON, the CRC-32 of each index key in them, and a footer. With those marks a
-lookup can pass over a chunk without parsing it, which is most of what a long push would otherwise do.
+The body is the entries as zlib JSON, a "mark" (a CRC-32) for each index key in them, and a footer. The marks
+let a lookup skip a chunk without parsing it. Parsing would otherwise take most of a long push's time.
 """
 
 import struct
@@ -28,7 +28,7 @@ _MARK_BYTES = 4
 
 @dataclass(frozen=True, slots=True)
 class Run:
-    """A stream record names only the item, so the item names its session."""
+    """A chunk's entries, with their tenant and session id, since a stream record gives only the key."""
 
     tenant: str
     session_id: str
@@ -76,7 +76,7 @@ class Chunk(Item):
         return not marks.isdisjoint(self._marks)
 
     def holding(self, entries: list[Entry]) -> "Chunk":
-        """This item with other entries, to be written over it."""
+        """A copy with these entries, which replaces this chunk when it is written."""
         return Chunk.of(replace(self.run, entries=entries), key=self.key, revision=self.revision)
 
     @classmethod
@@ -109,13 +109,13 @@ def _by_index_key(entries: list[Entry]) -> dict[str, Entry]:
     return {key: entry for entry in entries for key in entry.index_keys()}
 
 
-def pack(owner: SessionItem, entries: list[Entry], *, most: int = CHUNK_ENTRIES) -> list[Chunk]:
+def pack(session: SessionItem, entries: list[Entry], *, most: int = CHUNK_ENTRIES) -> list[Chunk]:
     chunks = []
     for start in range(0, len(entries), most):
         run = entries[start : start + most]
         chunk = Chunk.of(
-            Run(owner.tenant, owner.session_id, run), key=keys.chunk(owner.sid, run[-1].sequence)
+            Run(session.tenant, session.session_id, run), key=keys.chunk(session.sid, run[-1].sequence)
         )
         fits = len(chunk.body()) <= _CHUNK_BYTES or len(run) == 1
-        chunks += [chunk] if fits else pack(owner, run, most=(len(run) + 1) // 2)
+        chunks += [chunk] if fits else pack(session, run, most=(len(run) + 1) // 2)
     return chunks

@@ -76,7 +76,7 @@ class FileEntry(_Numbered):
 
     @property
     def cited_path(self) -> str:
-        """Where this version lies for a message that cites it. A workspace's own path moves on."""
+        """This version's fixed path, for a message that cites it. The workspace path may be overwritten."""
         name = (
             f"v{self.version}/{plain_name(self.path.rpartition('/')[2])}"
             if self.path
@@ -95,7 +95,7 @@ class FileEntry(_Numbered):
 
     @property
     def listed(self) -> bool:
-        """Listings have ordinary files alone."""
+        """Listings show only ordinary files, not links or folders."""
         return self.present and not self.form
 
     @property

@@ -1,4 +1,4 @@
-"""A session's head: its state, its counts, and its lock."""
+"""A session's head: its state and counts. Each commit is a compare-and-swap on the head."""
 
 import hashlib
 from typing import Literal
@@ -25,24 +25,24 @@ class Head(SessionItem):
     erasure: Literal["emptied", "erased"] | None = None
     closed_at: float | None = None
     closing_archive: str | None = None
-    """The id of the one that is current."""
+    """The id of the current closing archive."""
     cleaned_archive: str | None = None
-    """Set once the uploads may be removed: the key of the object that holds them."""
+    """Set once `clean_on_close` may remove the uploads: the object key of the zip that holds them."""
 
     sequence: int = 0
     files_sequence: int = 0
-    """The last event that changed a file."""
+    """The sequence of the last event that changed a file."""
     last_message: int = 0
     indexed: int = 0
-    """The index covers the log up to here."""
+    """The index covers the log up to this sequence."""
     indexing: bool = False
     """A job is bringing the index up to date."""
     crowded_at: float = 0
     """When a commit last had to wait for other writers."""
     purged_at: int = 0
-    """The last event that purged a file."""
+    """The sequence of the last event that purged a file."""
     rewrites: int = 0
-    """How often purges have rewritten the log."""
+    """How many times scrubs have rewritten the log."""
 
     files: int = 0
     versions: int = 0

@@ -15,7 +15,7 @@ class Item(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
     FORMAT: ClassVar[int] = 1
-    """Each kind raises its own when what it stores changes, so that an older release refuses the item."""
+    """Increase it in a subclass whose stored fields change, so that an older release refuses the item."""
 
     key: Key = Field(Key("catalog", "", ""), exclude=True)
     revision: str | None = Field(None, exclude=True)
@@ -43,7 +43,7 @@ class Item(BaseModel):
 
 
 class SessionItem(Item):
-    """An item that leads back to its session's head."""
+    """An item with the fields that are needed to find its session's head."""
 
     tenant: str
     session_id: str

@@ -8,11 +8,11 @@ JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clea
 
 
 class Job(SessionItem):
-    """While a worker holds it, `due_at` is the end of its lease."""
+    """While a worker runs the job, `due_at` is the end of its lease."""
 
     kind: JobKind
     subject: str = ""
     attempts: int = 0
     rounds: int = 0
-    """How often it has run through and asked to run again."""
+    """How many times it has finished and asked to run again later."""
     leased: bool = False

@@ -41,7 +41,7 @@ class Partition(NamedTuple):
 
 def head(tenant: str, session_id: str) -> Key:
     # A session id has no "#", so no tenant's name can make another tenant's key.
-    # It is hashed so that a tombstone names nobody.
+    # It is hashed so that a deleted session's tombstone reveals neither the tenant nor the id.
     return Key("catalog", "session#" + hashlib.sha256(f"{session_id}#{tenant}".encode()).hexdigest(), HEAD)
 
 
@@ -94,7 +94,7 @@ def broadcast_triggers(sid: str) -> Partition:
 
 
 def partitions(sid: str) -> list[Partition]:
-    """All that a session owns, but its head."""
+    """Every partition of a session, except its head's."""
     return [
         *shards(sid),
         writer_queue(sid),
@@ -119,6 +119,6 @@ def archive_object(area: str, sid: str, sequence: int, name: str = "") -> str:
 
 
 def object_owner(object_key: str) -> Key:
-    """The key of the upload that may claim this object."""
+    """The key of this object's owner item: the upload item, if there is one, that keeps it alive."""
     sid, _, name = object_key.removeprefix(f"{OBJECTS}/").partition("/")
     return owned(sid, UPLOAD, name)

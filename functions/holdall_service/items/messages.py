@@ -1,4 +1,4 @@
-"""A message as one Events item, keyed by its sequence. Folding the log then never reads a long text."""
+"""A message as one Events item, keyed by its sequence. Replaying the log then never reads a long text."""
 
 from typing import Self
 
@@ -10,7 +10,7 @@ from holdall_service.items.item import Item
 class MessageItem(Item):
     message_id: str
     request: str
-    """A digest of what was asked, to catch an Idempotency-Key used for something else."""
+    """A digest of the request, to detect an Idempotency-Key that is reused for a different one."""
     at: float
     text: str
     cited: list[tuple[str, int]]

@@ -17,7 +17,7 @@ _SLOT = struct.Struct(">QI")
 
 
 def fingerprint(salt: str, index_key: str) -> int:
-    # Salted, so that nobody can choose names that collide or crowd one page.
+    # Salted, so that nobody can choose names that collide or overfill one page.
     return int.from_bytes(
         hashlib.blake2s(index_key.encode(), key=salt.encode(), digest_size=_FINGERPRINT_BYTES).digest()
     )
@@ -28,7 +28,7 @@ def page_key(sid: str, number: int) -> keys.Key:
 
 
 class Page(Item):
-    """Each slot leads from a fingerprint to a place: a chunk's last sequence. A place of 0 is none."""
+    """Each slot maps an index key's fingerprint to a place: a chunk's last sequence, or 0 for none."""
 
     packed: bytes = b""
 
@@ -45,7 +45,7 @@ class Page(Item):
         return 0
 
     def with_slots(self, new: Mapping[int, int]) -> Self:
-        """This item, to be written over it."""
+        """A copy with these slots set, which replaces this page when it is written."""
         packed = b"".join(_SLOT.pack(*slot) for slot in (self.slots | dict(new)).items() if slot[1])
         return self.model_copy(update={"packed": packed})
 

@@ -12,7 +12,7 @@ class SocketGrant(SessionItem):
 
 
 class Subscription(Item):
-    """How far a connection has been served. It is in the Events table, so its insertion rings the bell."""
+    """A connection's cursor. It is in the Events table, so inserting it triggers the broadcaster."""
 
     session_id: str
     sid: str

@@ -11,14 +11,14 @@ from holdall_service.protocol.uploads import NewFile, UploadState
 
 
 class UploadItem(SessionItem):
-    """Written before anything is signed, and kept afterwards as the claim on its object."""
+    """Written before anything is signed, and kept afterwards as the owner item of its object."""
 
     upload_id: str
     request: str
-    """A digest of what was asked, to catch an Idempotency-Key used for something else."""
+    """A digest of the request, to detect an Idempotency-Key that is reused for a different one."""
     state: UploadState = "pending"
     size: int
-    """What is reserved for it: 0 if the session already had the bytes."""
+    """The bytes of quota reserved for it: 0 if the session already had the bytes."""
     declared: NewFile | None
     """Dropped when the upload settles, so that a purge finds names and hashes in the log alone."""
     for_workspace: bool = False
@@ -27,7 +27,7 @@ class UploadItem(SessionItem):
     source: tuple[str, Blob] | None = None
     """For a copy: the other session's sid, and the bytes there."""
     staged: Blob | None = None
-    """For a workspace: the verified bytes, until a change takes them."""
+    """For a workspace: the verified bytes, until a change uses them."""
     holds_object: bool = False
     error: Problem | None = None
 
@@ -45,13 +45,13 @@ class UploadItem(SessionItem):
 
 
 class BundleItem(SessionItem):
-    """The claim on a bundle, written before the bundle is."""
+    """A bundle's owner item, written before the bundle's object."""
 
     bundle_id: str
     members: int = 0
-    """Those that the log points to."""
+    """How many members the log still points to."""
     dead: list[tuple[int, int]] = []  # noqa: RUF012 (pydantic copies defaults)
-    """The offset and size of each member that is still to be blanked."""
+    """The offset and size of each member that is still to be overwritten with zeros."""
 
     @property
     def object_key(self) -> str:
@@ -59,12 +59,12 @@ class BundleItem(SessionItem):
 
 
 class Outcome(NamedTuple):
-    """Of a workspace change that made no event at its own path."""
+    """The result of a workspace change that made no event at its own path."""
 
     version: int
     conflict: bool = False
     copy_sequence: int = 0
-    """The event that stored a write which lost."""
+    """The sequence of the event that stored its conflict copy, or 0."""
 
 
 class Receipt(Item):
@@ -77,7 +77,7 @@ class Receipt(Item):
     after: int
     through: int
     outcomes: dict[int, Outcome] | None = None
-    """For workspace changes, by their place in the request. The log tells the rest."""
+    """For workspace changes, by position in the request. Only those that made no event at their path."""
 
 
 class ArchiveItem(SessionItem):
@@ -94,11 +94,11 @@ class ArchiveItem(SessionItem):
 
     @property
     def prefix(self) -> str:
-        """Of its object, whichever attempt makes it. Only cached archives fall under the lifecycle rule."""
+        """The key prefix of every attempt's zip. The bucket's lifecycle rule spares closing archives."""
         area = keys.CLOSED if self.closing else keys.ARCHIVES
         return keys.archive_object(area, self.sid, self.sequence, f"{self.archive_id}-")
 
     @property
     def scratch_prefix(self) -> str:
-        """Of what its builds store on the way. The lifecycle rule removes what no attempt does."""
+        """The key prefix of its builds' temporary objects. The lifecycle rule removes any left behind."""
         return keys.archive_object(keys.ARCHIVES, self.sid, self.sequence, f"scratch-{self.archive_id}-")

@@ -7,7 +7,7 @@ from pypdf import PdfReader
 
 from holdall_service.prompts.parts import Unusable
 
-# Its warnings quote the file.
+# pypdf's warnings quote the file's content, which must stay out of the logs.
 logging.getLogger("pypdf").setLevel(logging.CRITICAL)
 
 

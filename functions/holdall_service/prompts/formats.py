@@ -41,7 +41,7 @@ def turn(form: Format, text: str, attached: Sequence[Attached]) -> Json:
 
 
 def gaps(form: Format, attached: Sequence[Attached]) -> Iterator[tuple[list[int | str], Linked]]:
-    """Each linked image, with the way to the string in its turn that lacks its base64."""
+    """Each linked image, with the JSON path, within its turn, of the string that lacks its base64."""
     with_parts = [each for each in attached if each.inline or form == "blocks"]
     for number, each in enumerate(with_parts, 1):
         if isinstance(each.inline, Linked):

@@ -15,12 +15,12 @@ _MOST_SCANS = 100
 _JPEG_QUALITY = 85
 _SHRINK = 0.75
 _PLAIN_INFO_CHARACTERS = 100_000
-# Those with a length. Stuffed bytes, fill and restarts have none.
+# The markers that have a length field. Stuffed bytes, fill and restarts have none.
 _JPEG_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")
 
-# The caps above are checked before any decoding.
+# Pillow's own cap is not needed: those above are checked before any decoding.
 Image.MAX_IMAGE_PIXELS = None
-# Editors put whole documents in there. Pillow still caps all of a file's text at 64 MB.
+# Editors put whole documents in PNG text chunks. Pillow still caps all of a file's text at 64 MB.
 PngImagePlugin.MAX_TEXT_CHUNK = 32_000_000
 
 
@@ -30,7 +30,7 @@ def prepare(data: bytes, *, edge: int, most_bytes: int) -> Inline:
         with _open(data) as image:
             _require_bounded(image, data, edge)
             image.load()
-            if _is_fit_as_it_is(image, data, edge=edge) and Inline("", data).encoded_size <= most_bytes:
+            if _is_usable_unchanged(image, data, edge=edge) and Inline("", data).encoded_size <= most_bytes:
                 return Inline("image/png", data)
             is_lossless = image.format in ("PNG", "GIF") or image.has_transparency_data
             small = _upright(image, edge)
@@ -59,7 +59,7 @@ def _require_bounded(image: Image.Image, data: bytes, edge: int) -> None:
             raise Unusable("it would take too long to decode")
         scale = min(1, edge / max(size))
         image.draft(None, (max(1, int(size[0] * scale)), max(1, int(size[1] * scale))))
-        # It is decoded at down to an eighth of its size, but only one scan spares holding all of it.
+        # `draft` scales by up to 8 while decoding, but that saves memory only for a single-scan JPEG.
         if scans == [len(image.getbands())] and not image.info.get("progressive"):
             size = image.size
     if size[0] * size[1] > (_MOST_WEBP_PIXELS if image.format == "WEBP" else _MOST_PIXELS):
@@ -67,7 +67,7 @@ def _require_bounded(image: Image.Image, data: bytes, edge: int) -> None:
 
 
 def _scans_in(jpeg: bytes) -> list[int]:
-    """How many components each scan has. What follows the image, such as a motion photo's video, is left."""
+    """How many components each scan has. Trailing data, such as a motion photo's video, is ignored."""
     scans: list[int] = []
     at = 2
     while (
@@ -80,13 +80,13 @@ def _scans_in(jpeg: bytes) -> list[int]:
 
 
 def _orientation(image: Image.Image) -> object:
-    """Damaged metadata says nothing about the pixels."""
+    """None if the metadata is damaged, since the pixels may still be fine."""
     with suppress(Exception):
         return image.getexif().get(ExifTags.Base.Orientation)
     return None
 
 
-def _is_fit_as_it_is(image: Image.Image, data: bytes, *, edge: int) -> bool:
+def _is_usable_unchanged(image: Image.Image, data: bytes, *, edge: int) -> bool:
     """Only a PNG has checksums to prove that another decoder will take it too."""
     is_plain = image.mode in ("1", "L", "LA", "P", "RGB", "RGBA") and not getattr(image, "is_animated", False)
     has_metadata = "exif" in image.info or len(str(image.info)) > _PLAIN_INFO_CHARACTERS

@@ -29,7 +29,7 @@ Shown = Inline | Linked
 
 
 class Unusable(Exception):
-    """Its text is the reason, as a model reads it."""
+    """An attachment cannot go inline. The message is the reason, worded for the model to read."""
 
 
 def encoded_size(size: int) -> int:

@@ -20,7 +20,7 @@ class FileFilter:
         self._max_size = max_size
 
     def shows(self, event: ArtifactEvent) -> bool:
-        """A purge names no type or size, and a reader with any filter may be showing the file."""
+        """A purge passes every filter: it has no type or size, and any reader may be showing the file."""
         if event.purged and event.change_type == "deleted":
             return True
         return self.accepts(name=event.relative_path, mime_type=event.mime_type, size=event.size)

@@ -14,9 +14,9 @@ DATA_URI_BYTES = 20 * MIB
 UPLOADS_PER_REQUEST = 500
 LINKS_PER_REQUEST = 1000
 CHANGES_PER_REQUEST = 2000
-# A transaction is 100 items at most, and each staged upload that a change takes is one.
+# A transaction is 100 items at most, and each staged upload that a change uses is one.
 STAGED_PER_REQUEST = 32
-# A file that travels in a workspace change, and all those of one request, once inflated.
+# Once inflated: the largest file sent inside a request, and the total of such files in one request.
 MEMBER_BYTES = MIB
 CHANGES_BYTES = 64 * MIB
 # With these three, any one event fits a WebSocket frame.

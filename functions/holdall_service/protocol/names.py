@@ -29,7 +29,10 @@ def printable(text: str) -> str:
 
 
 def whole_characters(text: str) -> str:
-    """JavaScript can cut an emoji in half, and a name on disk need not be UTF-8. JSON and tables need it."""
+    """Replaces lone surrogates, since JSON and the tables need valid UTF-8.
+
+    They arise when JavaScript cuts an emoji in half, or a name on disk is not UTF-8.
+    """
     return re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 

@@ -1,4 +1,4 @@
-"""Pages' origins, spelled as browsers send them, since any other spelling would never match."""
+"""Web origins, spelled as browsers send them, since any other spelling would never match."""
 
 import re
 
@@ -7,7 +7,7 @@ _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 
 def origins_in(given: str) -> list[str]:
-    """Takes them apart at commas and spaces. Raises `ValueError` for what is neither an origin nor `*`."""
+    """Splits the text at commas and spaces. Raises `ValueError` for what is neither an origin nor `*`."""
     origins = []
     for origin in given.lower().replace(",", " ").split():
         if found := _ORIGIN.fullmatch(origin):

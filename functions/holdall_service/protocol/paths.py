@@ -59,7 +59,7 @@ def unsafe_link_because(path: str, target: str) -> str | None:
 
 
 def conflict_path(path: str, *, clash: str, mark: str) -> str:
-    """Where a write that lost goes. `clash` is the path itself, or the file that has its folder's name."""
+    """A conflict copy's path. `clash` is `path` itself, or the file that is where `path` needs a folder."""
     folder, slash, name = clash.rpartition("/")
     suffix = f".conflict-{mark}"
     beside = folder + slash + name_on_disk(name, mark=suffix) + path.removeprefix(clash)

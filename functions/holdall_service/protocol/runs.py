@@ -7,7 +7,7 @@ Item = TypeVar("Item")
 
 
 def runs(items: Iterable[Item], weigh: Callable[[Item], int], full: int) -> Iterator[list[Item]]:
-    """Each ends once it is `full`."""
+    """Consecutive groups of items. Each ends as soon as its weight reaches `full`."""
     run: list[Item] = []
     weight = 0
     for item in items:

@@ -77,7 +77,7 @@ def _in_extraction_order(members: Iterable[Member]) -> list[Member]:
 
 def into_parts(pieces: Sequence[Piece]) -> list[Part]:
     """Every part but the last has 5 MiB or more, and there are 10,000 at most."""
-    # A copied range of n units makes n parts at most, with the one that it closes. So does any other run.
+    # Any n units make n parts at most, even a copied range together with the short part before it.
     unit = max(_USUAL_PART, math.ceil(sum(map(size_of, pieces)) / (MOST_PARTS - 1)))
     return [Part(number, *each) for number, each in enumerate(_cut(pieces, unit), 1)]
 

@@ -17,7 +17,7 @@ def portable_targets(links: Mapping[str, str], portable: Mapping[str, str]) -> d
     ends: dict[str, str | None] = {}
 
     def follow(link: str) -> Iterator[str]:
-        """Pauses at each link on the way whose end it needs."""
+        """Resolves a link. Yields each link on the way that must be resolved first."""
         ends[link] = None
         place: str | None = link.rpartition("/")[0]
         steps = []
@@ -34,7 +34,7 @@ def portable_targets(links: Mapping[str, str], portable: Mapping[str, str]) -> d
                     yield path
                 place = ends.get(path, path)
             else:
-                # It names nothing, and must not come to name something that was renamed.
+                # The target does not exist, and must not come to match the new name of something else.
                 names, folder = chain([allowed_name(step)], marked_names(step)), portable.get(place, "")
                 steps.append(next(name for name in names if _joined(folder, name) not in taken))
                 place = None

@@ -12,7 +12,7 @@ from holdall_service.protocol.names import NOT_ON_WINDOWS, name_on_disk
 def portable_paths(paths: Iterable[str], *, favoured: Collection[str] = ()) -> dict[str, str]:
     """The result depends on the sets of paths alone. A path changes only if some system needs it to.
 
-    The favoured paths are in the result too. They and their folders never give way to the others.
+    The favoured paths are in the result too. In a clash, they and their folders keep their names.
     """
     children, favoured_children = _children(chain(paths, favoured)), _children(favoured)
     portable: dict[str, str] = {}
@@ -49,7 +49,7 @@ def _children(paths: Iterable[str]) -> dict[str, set[str]]:
 def _distinct_names(names: set[str], favoured: Container[str]) -> dict[str, str]:
     allowed = {name: allowed_name(name) for name in names}
     chosen, taken, clashing = {}, set(), []
-    # Among the rest, a name that needs no change has first claim to itself.
+    # Among the rest, a name that needs no change gets priority.
     for name in sorted(names, key=lambda each: (each not in favoured, allowed[each] != each, each)):
         if (folded := _folded(allowed[name])) in taken:
             clashing.append(name)

@@ -32,7 +32,7 @@ async def poll_file_events(
     request: Request, session: ToRead, caller: TheCaller, poll: Annotated[Poll, Query()]
 ) -> Response:
     """The file events after a cursor, as soon as there is one."""
-    return _answer(request, session, caller, poll, other_types=False)
+    return _poll_response(request, session, caller, poll, other_types=False)
 
 
 @router.get("/sessions/{session_id}/events", response_model=EventPage[Event])
@@ -40,10 +40,12 @@ async def poll_events(
     request: Request, session: ToRead, caller: TheCaller, poll: Annotated[Poll, Query()]
 ) -> Response:
     """The same log with every type of event. The filters apply to file events alone."""
-    return _answer(request, session, caller, poll, other_types=True)
+    return _poll_response(request, session, caller, poll, other_types=True)
 
 
-def _answer(request: Request, session: Session, caller: Caller, poll: Poll, *, other_types: bool) -> Response:
+def _poll_response(
+    request: Request, session: Session, caller: Caller, poll: Poll, *, other_types: bool
+) -> Response:
     files = FileFilter(
         include_mime=split_commas(",".join(poll.include_mime)),
         include_ext=split_commas(",".join(poll.include_ext)),

@@ -38,7 +38,7 @@ async def workbench(service: TheService) -> Response:
 
 @router.get("/web/{revision}/{name:path}")
 async def workbench_asset(revision: str, name: str) -> Response:
-    """A URL names its content, so a browser fetches each file once for each release."""
+    """The URL holds a hash of the assets, so a browser fetches each file once for each release."""
     if name not in _assets():
         raise Refusal(Code.NOT_FOUND, "The workbench has no such file.")
     return Response(
@@ -46,7 +46,7 @@ async def workbench_asset(revision: str, name: str) -> Response:
         media_type=_TYPES[Path(name).suffix],
         headers={
             "Cache-Control": _FOREVER if revision == _revision() else "no-store",
-            # A worker obeys its own file's policy, and the hashing one imports a module.
+            # A web worker obeys its own file's policy, and the one that hashes imports a module.
             "Content-Security-Policy": "default-src 'none'; script-src 'self'",
         },
     )
@@ -81,7 +81,7 @@ def _origin(url: str) -> str:
 def _assets() -> dict[str, bytes]:
     found = sorted(path for folder in ("client", "workbench") for path in (_WEB / folder).iterdir())
     files = {path.relative_to(_WEB).as_posix(): path.read_bytes() for path in found if path.suffix in _TYPES}
-    # As a module, so that it loads with the page, and a drop never has to wait for it.
+    # As a module, so that it loads with the page, and dropped files never wait for it.
     return files | {"workbench/skip-list.js": f"export default {json.dumps(skip_list())};".encode()}
 
 

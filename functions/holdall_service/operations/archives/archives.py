@@ -37,7 +37,7 @@ def request(session: Session, wanted: NewArchive = EVERYTHING) -> Archive:
 
 
 def draft_closing_archive(draft: Draft) -> None:
-    """Takes the place of any earlier one."""
+    """Starts a new closing archive, which replaces any earlier one."""
     draft.head.closing_archive = draft.head.derive("closing archive", str(draft.head.sequence))
     _start(draft, draft.head.closing_archive, EVERYTHING, closing=True, replacing=None)
 
@@ -75,7 +75,7 @@ def drop_before(session: Session, sequence: int) -> None:
         each for each in items_of(service, head.sid, keys.ARCHIVE, ArchiveItem) if each.sequence < sequence
     )
     service.tables.remove(each.key for each in stale if each.archive_id != head.closing_archive)
-    # The only copy of a cleaned session's uploads stays until the archive that replaces it is ready.
+    # After `clean_on_close`, uploads exist only in the archive, so it stays until its replacement is ready.
     first_kept = {
         keys.ARCHIVES: keys.archive_object(keys.ARCHIVES, head.sid, sequence),
         keys.CLOSED: head.cleaned_archive or keys.archive_object(keys.CLOSED, head.sid, sequence),
@@ -85,7 +85,7 @@ def drop_before(session: Session, sequence: int) -> None:
 
 
 def awaits_replacement(session: Session) -> bool:
-    """Whether the only copy of a cleaned session's uploads is still a zip from before its last purge."""
+    """Whether, after `clean_on_close`, the only copy of the uploads is a zip from before the last purge."""
     head = session.head
     if not (head.cleaned_archive and head.closing_archive):
         return False
@@ -99,7 +99,7 @@ def _start(
     archive = ArchiveItem(
         key=keys.owned(draft.head.sid, keys.ARCHIVE, archive_id),
         revision=replacing and replacing.revision,
-        **draft.owner,
+        **draft.session_fields,
         archive_id=archive_id,
         sequence=draft.head.files_sequence,
         wanted=wanted,

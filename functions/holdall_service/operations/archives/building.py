@@ -1,4 +1,4 @@
-"""Building one archive: deflate what is worth it, plan the zip, and send its parts side by side."""
+"""Building one archive: deflate what is worth it, plan the zip, and send its parts in parallel."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -17,9 +17,9 @@ from holdall_service.zips import plan
 from holdall_service.zips.plan import Member, Part, Piece, Range
 
 _SLICE_BYTES = 2 * MIB
-# With 32 in flight, a request takes as long as this many bytes would.
+# For sizing shares: with 32 in flight, one request costs as much time as this many bytes.
 _REQUEST_BYTES = 32 * KIB
-# A share's pieces travel in its invocation, so their number is bounded too.
+# A share's pieces are listed in its invocation's payload. Counting each as this much bounds their number.
 _PIECE_BYTES = 4 * KIB
 _COPIES_IN_FLIGHT = 48
 
@@ -80,7 +80,7 @@ class Build:
         ]
 
     def _deflate(self, sources: Sequence[Range]) -> dict[Range, list[Piece]]:
-        """Comes first because a part's size must be known, and a deflated size cannot be foreseen."""
+        """Runs before the layout, which needs every size: a deflated size cannot be foreseen."""
         slices = [
             (Range(key, start, min(_SLICE_BYTES, size - start)), start + _SLICE_BYTES >= size)
             for key, _, size in sources

@@ -39,7 +39,7 @@ def root_of(session_id: str) -> str:
 
 
 def place(entries: Sequence[tuple[FileEntry, str]]) -> list[Placed]:
-    """Takes all that the session holds, each with its path, since one name can displace another."""
+    """Takes all that the session holds, each with its path, since one name can force another to change."""
     uploads = [path for entry, path in entries if not entry.path]
     portable = portable_paths((path for entry, path in entries if entry.path), favoured=[MANIFEST, *uploads])
     targets = portable_targets({path: entry.target for entry, path in entries if entry.target}, portable)
@@ -62,7 +62,7 @@ def chosen_at(session: Session, sequence: int, wanted: NewArchive) -> list[Place
         )
 
     paths = {each.path for each in placed if passes(each.entry, each.path)}
-    # Their folders come too, or a private one would be open to all.
+    # Include their folders, or a private folder would be extracted with default permissions.
     for parent in {path.rpartition("/")[0] for path in paths}:
         paths.update(folders_of(f"{parent}/"))
     return [each for each in placed if each.path in paths]
@@ -102,7 +102,7 @@ def member(root: str, placed: Placed, data: list[Piece], *, crc32: int, size: in
 
 
 def manifest_records(session: Session, files: list[Placed]) -> Iterator[dict[str, Any]]:
-    """The listing's records, in runs."""
+    """The listing's records, in batches."""
 
     def record(file: Placed) -> object:
         plain = views.record(file.entry, session.head.session_id)

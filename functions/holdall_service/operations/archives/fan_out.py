@@ -13,7 +13,7 @@ from holdall_service.operations.archives.shares import SHARE, Share
 from holdall_service.operations.store.service import Service
 from holdall_service.telemetry import count, logger
 
-# Lambda takes 6 MB.
+# Lambda limits an invocation's payload to 6 MB.
 _PAYLOAD_BYTES = 5_000_000
 
 
@@ -43,7 +43,7 @@ def run_all(service: Service, shares: Sequence[Share], *, on_done: Callable[[int
                 waiting.append(number)
                 return
             except WorkerFailed as failure:
-                # Its share goes to another. If the fault is the share's, it ends up here and fails the build.
+                # Requeue the share. One that always fails ends up in this worker, and fails the build.
                 logger.warning("A worker failed its share of an archive", cause=str(failure))
                 count("SharesRedone")
                 waiting.append(number)

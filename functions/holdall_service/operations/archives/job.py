@@ -33,10 +33,10 @@ class _Progress:
             if time.monotonic() - self._reported_at < self._session.service.tunables.archive_progress_seconds:
                 return
             self._reported_at = time.monotonic()
-        _note(self._session, self._archive_id, progress=round(progress, 3))
+        _update_if_building(self._session, self._archive_id, progress=round(progress, 3))
 
 
-def _note(session: Session, archive_id: str, **fields: object) -> None:
+def _update_if_building(session: Session, archive_id: str, **fields: object) -> None:
     archive = archives.load(session, archive_id)
     if archive and archive.state == "building":
         with suppress(Conflict):
@@ -49,7 +49,7 @@ def _build(service: Service, job: Job) -> None:
     if archive and archive.state == "building":
         archive = _attempt(session, job, archive)
     if archive and archive.object_key and (archive.closing or job.attempts > 1):
-        # What a killed attempt left, and the closing archives that this one replaces.
+        # Remove what a killed attempt left, and the closing archives that this one replaces.
         service.bucket.delete_all(archive.prefix, keep=archive.object_key)
         if job.attempts > 1:
             service.bucket.delete_all(archive.scratch_prefix)
@@ -68,8 +68,8 @@ def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | 
     except Exception as error:
         session.refresh()
         if archives.load(session, job.subject) is None:
-            return None  # A purge took bytes away, and with them the need for this archive.
-        _note(session, job.subject, last_failure=cause_of(error))
+            return None  # A purge removed bytes that it needed, and made this archive obsolete.
+        _update_if_building(session, job.subject, last_failure=cause_of(error))
         raise
     finally:
         if build.used_scratch:

@@ -1,4 +1,4 @@
-"""Rebuilding a closing archive from itself. After `clean_on_close` it is the only copy of the uploads."""
+"""Rebuilding a closing archive from the previous one. After `clean_on_close`, uploads exist only there."""
 
 import io
 import zipfile
@@ -17,7 +17,7 @@ from holdall_service.zips.plan import Member, Range
 
 
 def surviving_members(session: Session, key: str, sequence: int) -> list[Member]:
-    """All that has not been purged.
+    """The zip members for everything that has not been purged.
 
     The old archive gives the files' records and their bytes, still compressed. The log gives the rest.
     """
@@ -52,7 +52,7 @@ def surviving_members(session: Session, key: str, sequence: int) -> list[Member]
 
 
 def _unpurged(session: Session, sequence: int) -> dict[str, FileEntry]:
-    """By id. Cleaning may have scrubbed an upload's entry, even after this sequence, but its time stays."""
+    """The latest entries, by id. `clean_on_close` may have scrubbed an upload's, but its time is kept."""
     kept: dict[str, FileEntry] = {}
     for entry in session.log.entries(0, sequence):
         if not isinstance(entry, FileEntry) or entry.cleaned:

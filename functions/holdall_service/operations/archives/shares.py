@@ -30,7 +30,7 @@ class Deflating(_Share):
 
     kind: Literal["deflating"] = "deflating"
     slices: list[tuple[Range, bool]]
-    """Each with whether it ends its file."""
+    """Each range, and whether it is the last slice of its file."""
     key: str
 
     def deflated(self, bucket: Bucket) -> list[bytes]:
@@ -43,7 +43,7 @@ class Deflating(_Share):
         return in_parallel(deflate, self.slices)
 
     def run(self, bucket: Bucket) -> list[int]:
-        """Stores them end to end, and returns their sizes."""
+        """Stores the deflated slices end to end, and returns their sizes."""
         packed = self.deflated(bucket)
         sizes, joined = [len(each) for each in packed], b"".join(packed)
         packed.clear()

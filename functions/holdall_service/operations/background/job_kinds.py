@@ -15,7 +15,7 @@ TASKS: dict[JobKind, jobs.Task] = {
     "close": closing.FINISH_CLOSING,
     "scrub": scrubbing.SCRUB,
     "tenant": tenants.DELETE_ALL,
-    "index": index_job.FOLLOW,
+    "index": index_job.UPDATE_INDEX,
     "erase": erasure.ERASE,
 }
 

@@ -1,4 +1,4 @@
-"""The sweeper: whatever is due, and that nobody else came back for."""
+"""The sweeper: handles each item whose `due_at` has passed, such as abandoned uploads and stalled jobs."""
 
 import itertools
 import time
@@ -46,7 +46,7 @@ def _visit(service: Service, key: keys.Key) -> None:
         item = service.tables.get(model, key)
         if item and item.due_at is not None and item.due_at <= service.now():
             count("Swept")
-            # A deleted session's items are its erase job's to remove.
+            # If the session is deleted, its erase job removes the item.
             with suppress(Conflict, NoSuchSession):
                 visit(service, item)
     except Exception:

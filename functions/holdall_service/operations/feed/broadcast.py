@@ -1,7 +1,7 @@
 """Sending each connection what follows its cursor.
 
-A stream record is only a doorbell. What to send is read from the log, so records may come late, twice or out
-of order. A lease keeps two senders from interleaving on one connection.
+A stream record only triggers the broadcaster. What to send is read from the log, so records may come late,
+twice or out of order. A lease keeps two senders from interleaving on one connection.
 """
 
 import secrets
@@ -26,13 +26,14 @@ from holdall_service.protocol import frames
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.telemetry import count, logger
 
-# A turn is short, so that a long replay does not hold up the session's other connections.
-_TURN_EVENTS = 2000
-_TURN_SECONDS = 3
+# A delivery is what one connection is sent under one lease. It is short, so that a long replay does not hold
+# up the session's other connections.
+_DELIVERY_EVENTS = 2000
+_DELIVERY_SECONDS = 3
 _FAILURES_IN_A_ROW = 3
 _SENDERS = 32
-_PATIENCE_SECONDS = 0.25
-# API Gateway answers 410 until `$connect` has returned, just as it does for a closed connection.
+_RECHECK_SECONDS = 0.25
+# API Gateway responds with 410 until `$connect` has returned, just as it does for a closed connection.
 _OPENING_SECONDS = 10
 
 
@@ -50,7 +51,7 @@ class Outbox:
             if after not in self._frames:
                 events = (
                     views.event(entry, session_id=subscription.session_id, sid=subscription.sid)
-                    for chunk in self._log.visible(after, after + _TURN_EVENTS)
+                    for chunk in self._log.visible(after, after + _DELIVERY_EVENTS)
                     for entry in chunk.entries
                     if entry.sequence > after
                 )
@@ -59,34 +60,37 @@ class Outbox:
 
 
 def broadcast(service: Service, sid: str) -> None:
-    """The stream rings no more until this returns, so while a post hangs it looks for new events itself."""
-    turns: dict[str, Future[bool]] = {}
+    """The stream cannot trigger this again until it returns, so while a post hangs it polls for events."""
+    deliveries: dict[str, Future[bool]] = {}
     with ThreadPoolExecutor(_SENDERS) as senders:
 
-        def start_turns() -> list[Future[bool]]:
-            outbox, busy = Outbox(service, sid), {name for name, turn in turns.items() if not turn.done()}
+        def start_deliveries() -> list[Future[bool]]:
+            outbox, busy = (
+                Outbox(service, sid),
+                {name for name, delivery in deliveries.items() if not delivery.done()},
+            )
             for each in service.tables.query(Subscription, keys.subscriptions(sid)):
                 if each.connection_id not in busy:
-                    turns[each.connection_id] = submit(senders, partial(serve, service, each, outbox))
-            return list(turns.values())
+                    deliveries[each.connection_id] = submit(senders, partial(serve, service, each, outbox))
+            return list(deliveries.values())
 
-        first_turns = start_turns()
-        while unfinished := wait(first_turns, _PATIENCE_SECONDS).not_done:
+        first_deliveries = start_deliveries()
+        while unfinished := wait(first_deliveries, _RECHECK_SECONDS).not_done:
             if len(unfinished) < _SENDERS:
-                start_turns()
-    if False in [turn.result() for turn in turns.values()]:
+                start_deliveries()
+    if False in [delivery.result() for delivery in deliveries.values()]:
         trigger_broadcast(service, sid)
 
 
 def trigger_broadcast(service: Service, sid: str) -> None:
     """Makes the stream call the broadcaster again for this session."""
-    bell = Item(key=keys.broadcast_triggers(sid).key(secrets.token_hex(8)))
-    service.tables.write([bell])
-    service.tables.write([], deletes=[bell])
+    trigger = Item(key=keys.broadcast_triggers(sid).key(secrets.token_hex(8)))
+    service.tables.write([trigger])
+    service.tables.write([], deletes=[trigger])
 
 
 def serve(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
-    """Takes one turn at the connection. False if it needs another."""
+    """Makes one delivery to the connection. Returns False if it needs another."""
     if subscription.expires_at <= service.now():
         end(service, subscription.sid, subscription.connection_id, token_expired())
         return True
@@ -99,14 +103,14 @@ def serve(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
             return True
         if subscription.leased_until <= service.now():
             with suppress(Conflict):
-                return _take_turn(service, subscription, outbox)
+                return _deliver(service, subscription, outbox)
         if attempt == 4:
             break
     return False
 
 
 def end(service: Service, sid: str, connection_id: str, reason: Refusal) -> None:
-    # Once forgotten it gets nothing more, so a connection that cannot be reached holds up nobody.
+    # Failures are ignored: an unreachable connection must still be forgotten, or it would delay others.
     with suppress(Exception):
         service.gateway.send(connection_id, error_frame(reason))
     with suppress(Exception):
@@ -118,7 +122,7 @@ def forget(service: Service, sid: str, connection_id: str) -> None:
     service.tables.remove([keys.subscriptions(sid).key(connection_id), keys.grant(connection_id)])
 
 
-def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
+def _deliver(service: Service, subscription: Subscription, outbox: Outbox) -> bool:
     waiting, started_at = outbox.frames_for(subscription), subscription.cursor
     subscription.leased_until = service.now() + service.tunables.socket_lease_seconds
     service.tables.write([subscription])
@@ -143,11 +147,11 @@ def _take_turn(service: Service, subscription: Subscription, outbox: Outbox) -> 
     subscription.leased_until = 0
     service.tables.write([subscription])
     sent_all = subscription.greeted and (not waiting or subscription.cursor == waiting[-1].next_cursor)
-    return sent_all and subscription.cursor - started_at < _TURN_EVENTS
+    return sent_all and subscription.cursor - started_at < _DELIVERY_EVENTS
 
 
 def _send(service: Service, subscription: Subscription, waiting: list[EventFrame]) -> None:
-    deadline = time.monotonic() + _TURN_SECONDS
+    deadline = time.monotonic() + _DELIVERY_SECONDS
     if not subscription.greeted:
         greeting = {
             "session_id": subscription.session_id,

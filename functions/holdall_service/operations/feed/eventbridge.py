@@ -1,4 +1,4 @@
-"""Telling the owner's systems of each commit, through EventBridge. It gets ids, never names or text."""
+"""Telling the operator's systems of each commit, through EventBridge. It gets ids, never names or text."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""Turning events into WebSocket frames that chain and fit."""
+"""Turning events into WebSocket frames that fit the size limit, each starting at the last one's cursor."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby

@@ -33,7 +33,7 @@ def poll(
     scan_deadline = deadline + 2
     found: list[Event] = []
     while True:
-        # The first read is no larger than the answer, since most polls have no filter.
+        # The first read is no larger than the response, since most polls have no filter.
         stride = limit
         while after < session.head.sequence and len(found) < limit and time.monotonic() < scan_deadline:
             for entry in session.log.entries(after, min(session.head.sequence, after + stride)):

@@ -31,7 +31,7 @@ _LONGEST_SECONDS = 2 * 3600 + 60
 
 class Incoming(NamedTuple):
     scope: Scope
-    answer: Callable[[Service, SocketGrant, dict[str, Any]], bytes]
+    reply: Callable[[Service, SocketGrant, dict[str, Any]], bytes]
 
 
 def _pong(service: Service, _grant: SocketGrant, _data: dict[str, Any]) -> bytes:
@@ -63,7 +63,7 @@ INCOMING = {
 def connect(
     service: Service, connection_id: str, *, token: str | None, session_id: str, after: str | None
 ) -> None:
-    """Records the cursor. Nothing can be posted yet, so the record's own stream event brings the greeting."""
+    """Stores the cursor. Nothing can be posted yet, so that write triggers the broadcaster, which greets."""
     caller = authenticate(service, token)
     session = open_session(service, caller, session_id, Scope.READ)
     head, now = session.head, service.now()
@@ -71,7 +71,7 @@ def connect(
         raise Refusal(Code.BAD_REQUEST, "'after' must be a whole number, 0 or more.")
     cursor = head.sequence if after is None else int(after)
     check_cursor(session, cursor)
-    both: dict[str, Any] = {
+    common_fields: dict[str, Any] = {
         "session_id": session_id,
         "sid": head.sid,
         "connection_id": connection_id,
@@ -79,13 +79,13 @@ def connect(
     }
     grant = SocketGrant(
         key=keys.grant(connection_id),
-        due_at=both["expires_at"],
+        due_at=common_fields["expires_at"],
         tenant=head.tenant,
         scope=caller.scope,
-        **both,
+        **common_fields,
     )
     subscription = Subscription(
-        key=keys.subscriptions(head.sid).key(connection_id), connected_at=now, cursor=cursor, **both
+        key=keys.subscriptions(head.sid).key(connection_id), connected_at=now, cursor=cursor, **common_fields
     )
     for _ in attempts():
         with suppress(Conflict):
@@ -110,11 +110,11 @@ def receive(service: Service, connection_id: str, text: str) -> None:
     else:
         _greet_first(service, grant)
         try:
-            answer = _answer(service, grant, text)
+            reply = _reply_to(service, grant, text)
         except Exception as error:
-            answer = error_frame(refusal_for(error))
+            reply = error_frame(refusal_for(error))
         with suppress(Gone):
-            service.gateway.send(connection_id, answer)
+            service.gateway.send(connection_id, reply)
 
 
 def expire(service: Service, grant: SocketGrant) -> None:
@@ -122,7 +122,7 @@ def expire(service: Service, grant: SocketGrant) -> None:
 
 
 def _greet_first(service: Service, grant: SocketGrant) -> None:
-    """Also sends what the stream has not brought yet, so a client's heartbeat mends a lost doorbell."""
+    """Also sends undelivered events, so a client's heartbeat makes up for a missed broadcast."""
     for _ in attempts(seconds=15):
         subscription = service.tables.get(
             Subscription, keys.subscriptions(grant.sid).key(grant.connection_id)
@@ -137,7 +137,7 @@ def _greet_first(service: Service, grant: SocketGrant) -> None:
             return
 
 
-def _answer(service: Service, grant: SocketGrant, text: str) -> bytes:
+def _reply_to(service: Service, grant: SocketGrant, text: str) -> bytes:
     try:
         received = frames.Frame.model_validate_json(text)
     except ValidationError:
@@ -148,4 +148,4 @@ def _answer(service: Service, grant: SocketGrant, text: str) -> bytes:
             f"Unknown frame type {received.type[:64]!r}. Send one of: {', '.join(INCOMING)}.",
         )
     Caller(tenant=grant.tenant, scope=grant.scope, exp=grant.expires_at).require(incoming.scope)
-    return incoming.answer(service, grant, received.data or {})
+    return incoming.reply(service, grant, received.data or {})

@@ -29,7 +29,7 @@ def read(service: Service, sid: str, blob: Blob) -> bytes:
 
 
 def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
-    """An object is copied inside S3. It was read when it was stored, so the copy need not be."""
+    """An object is copied inside S3. It was verified when it was stored, so the copy is not read."""
     if blob.offset is None:
         service.bucket.copy(object_key(sid, blob), to.object_key)
         return replace(blob, object_id=to.upload_id)
@@ -39,7 +39,7 @@ def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
 
 
 def _member(blob: Blob, packed: bytes) -> bytes:
-    """A purged member is zeros, which fail one check or the other."""
+    """Raises `Missing` for a purged member: its bytes are zeros, which fail to inflate or fail the CRC."""
     try:
         data = packed if blob.deflated_size is None else isal_zlib.decompress(packed, -isal_zlib.MAX_WBITS)
     except isal_zlib.error:  # type: ignore[misc]

@@ -27,11 +27,11 @@ class Committed(NamedTuple):
     receipt: Receipt
     entries: list[Entry]
     is_repeat: bool
-    """An earlier try made the commit, so nothing that this one drafted was stored."""
+    """An earlier attempt made the commit, so nothing that this one drafted was stored."""
 
 
 class BundledCommit:
-    """`request` is a digest of what was asked."""
+    """`request` is a digest of the request, which its receipt keeps."""
 
     def __init__(
         self, session: Session, members: Collection[Member], *, receipt_key: Key, request: str
@@ -47,7 +47,7 @@ class BundledCommit:
         sha256 = member.examined.sha256
         if blob := ledger.stored(sha256) or (self._bundle and self._bundle.blobs.get(sha256)):
             return blob
-        raise bundles.lost()
+        raise bundles.bytes_removed()
 
     def run(
         self,
@@ -86,7 +86,7 @@ class BundledCommit:
     def _draft(self, draft: Draft, plan: Callable[[Draft], tuple[Ledger, Outcomes]]) -> Receipt:
         after = draft.head.sequence
         ledger, outcomes = plan(draft)
-        ledger.require_room()
+        ledger.require_quota()
         if self._bundle:
             self._bundle.adopt(draft, {each for each, blob in ledger.new.items() if blob.offset is not None})
         through = draft.head.sequence
@@ -98,8 +98,8 @@ class BundledCommit:
         return receipt
 
     def _require_bundle(self) -> None:
-        """The sweeper may have begun to remove it, and then every retry would conflict."""
+        """The sweeper may have begun to remove the bundle, and then every retry would conflict."""
         if self._bundle:
             stored = self._session.service.tables.get(BundleItem, self._bundle.item.key)
             if stored is None or stored.revision != self._bundle.item.revision:
-                raise bundles.lost()
+                raise bundles.bytes_removed()

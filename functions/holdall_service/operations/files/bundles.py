@@ -11,7 +11,7 @@ from holdall_service.content.members import Member
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob, hash_key
 from holdall_service.items.work import BundleItem
-from holdall_service.operations.store.draft import Draft, owner_of
+from holdall_service.operations.store.draft import Draft, session_fields_of
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, Refusal
@@ -21,7 +21,7 @@ _ADOPTION_SECONDS = 120
 
 
 class NewBundle:
-    """Stored, but no part of the session until a commit claims it."""
+    """A bundle that is stored, but is not part of the session until a commit adopts it."""
 
     def __init__(self, session: Session, members: Collection[Member]) -> None:
         service, bundle_id = session.service, secrets.token_hex(16)
@@ -41,16 +41,16 @@ class NewBundle:
             offset += len(packed)
         self.item = BundleItem(
             key=keys.owned(session.head.sid, keys.BUNDLE, bundle_id),
-            **owner_of(session.head),
+            **session_fields_of(session.head),
             bundle_id=bundle_id,
             due_at=service.now() + _ADOPTION_SECONDS,
         )
-        # The item comes first, so that the sweeper finds the object if we die.
+        # The owner item is written first, so that the sweeper finds the object if we die.
         service.tables.write([self.item])
         service.bucket.create(self.item.object_key, b"".join(member.packed for member in members))
 
     def adopt(self, draft: Draft, used: Collection[str]) -> None:
-        """Keeps the members with these hashes. Another writer may have brought the rest first."""
+        """Keeps the members with these hashes. Another writer may have stored the rest first."""
         self.was_drafted = True
         item = self.item.model_copy(update={"members": len(self.blobs), "due_at": None})
         release(draft, item, [blob for sha256, blob in self.blobs.items() if sha256 not in used])
@@ -64,13 +64,17 @@ def of_new(session: Session, members: Iterable[Member], known: Container[str]) -
 
 @contextmanager
 def removed_unless_adopted(service: Service, bundle: NewBundle | None) -> Iterator[None]:
-    """Around the commit. If that went in unheard, the item has changed and the bundle stays."""
+    """Wraps the commit, and removes the bundle unless the commit adopted it.
+
+    If the commit succeeded but its response was lost, the owner item has changed, so the removal conflicts
+    and the bundle stays.
+    """
     is_wanted = False
     try:
         yield
         is_wanted = bundle is not None and bundle.was_drafted
     finally:
-        # The sweeper makes up for a failure here.
+        # If this fails, the sweeper removes the bundle later.
         with suppress(Exception):
             if bundle and not is_wanted:
                 tidy(service, bundle.item)
@@ -84,10 +88,10 @@ def release(draft: Draft, bundle: BundleItem, freed: Iterable[Blob]) -> None:
 
 
 def tidy(service: Service, bundle: BundleItem) -> None:
-    """Blanks the dead members where they lie, so that no survivor moves. Removes a bundle with none alive."""
+    """Zeroes the dead members in place, so that no other moves. Removes a bundle with no live member."""
     with suppress(Conflict):
         if not bundle.members:
-            # This write makes a commit that is about to claim the bundle fail.
+            # This write makes a commit that is about to adopt the bundle fail.
             service.tables.write([bundle])
             service.bucket.delete(bundle.object_key)
             service.tables.write([], deletes=[bundle])
@@ -98,7 +102,7 @@ def tidy(service: Service, bundle: BundleItem) -> None:
         service.tables.write([bundle])
 
 
-def lost() -> Refusal:
+def bytes_removed() -> Refusal:
     return Refusal(Code.BUSY, "Bytes that this change relied on were removed meanwhile. Try again.")
 
 

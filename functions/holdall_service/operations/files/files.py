@@ -42,7 +42,7 @@ def require_version(session: Session, attachment_id: str, version: int | None) -
 
 
 def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], FileEntry]:
-    """The entries for these attachment ids and versions, less links, folders and what is purged."""
+    """The entries for these attachment ids and versions, except links, folders and purged versions."""
     ids = {id_key(attachment_id) for attachment_id, _ in wanted}
     found = session.index.find([*ids, *(version_key(*each) for each in wanted)])
     entries = {}

@@ -1,4 +1,4 @@
-"""Answers too large for Lambda wait in the bucket."""
+"""Storing a response that is too large for Lambda in the bucket, for the caller to fetch."""
 
 import secrets
 
@@ -8,7 +8,7 @@ from holdall_service.telemetry import count
 
 
 def spill(session: Session, body: bytes, *, encoding: str) -> str:
-    """Stores a JSON answer where erasing the session finds it, and returns a link to it."""
+    """Stores a JSON response where erasing the session finds it, and returns a link to it."""
     key = keys.in_bucket(keys.SPILLS, session.head.sid, f"{secrets.token_hex(16)}.json")
     session.service.bucket.create(key, body)
     count("Spills")

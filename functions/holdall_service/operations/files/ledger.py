@@ -7,7 +7,7 @@ from holdall_service.operations.store.draft import Draft
 
 
 class Ledger:
-    """For one draft. `found` is the index's answer for the hashes that may be added."""
+    """For one draft. `found` is the result of an index lookup of the hashes that may be added."""
 
     def __init__(self, draft: Draft, found: Mapping[str, FileEntry]) -> None:
         self.draft = draft
@@ -37,10 +37,10 @@ class Ledger:
         self.draft.append(entry)
 
     def keeps(self, blob: Blob) -> bool:
-        """Whether this very copy of the bytes became the session's."""
+        """Whether the commit keeps this copy of the bytes, rather than an equal one."""
         return self.new.get(blob.sha256) is blob
 
-    def require_room(self) -> None:
-        """For entries that had no quota reserved."""
+    def require_quota(self) -> None:
+        """Refuses the added entries if they exceed the quota. For those that had none reserved."""
         size = sum(blob.size for blob in self.new.values())
-        self.draft.require_room(files=self._versions, size=size, are_counted=True)
+        self.draft.require_quota(files=self._versions, size=size, are_counted=True)

@@ -1,6 +1,7 @@
 """Short-lived links to one version of a file, which need no header.
 
-An object's link is presigned. A bundled file has no object of its own, so its link is a ticket for the API.
+An object's link is presigned. A bundled file has no object of its own, so its link goes to the API, with
+a ticket: a signed JWT that names the version.
 """
 
 import jwt
@@ -30,7 +31,7 @@ class Ticket(BaseModel):
 
 
 def content_type(entry: FileEntry) -> str:
-    """A browser would guess a legacy encoding. A byte order mark still overrules this."""
+    """Names UTF-8 for plain text, or a browser would guess a legacy encoding. A BOM still wins."""
     return "text/plain; charset=utf-8" if entry.mime_type == "text/plain" else entry.mime_type
 
 

@@ -44,7 +44,7 @@ def _cancel_uploads(service: Service, job: Job) -> None:
 
 
 def _clean(service: Service, job: Job) -> None:
-    """Starts in the commit that publishes the closing archive, and so never before it is complete."""
+    """Purges uploads for `clean_on_close`. Only the commit that publishes the closing archive starts it."""
     session = Session.of(service, job)
     uploads = [
         id_key(key) for key, entry in session.log.files_at(session.head.sequence).items() if not entry.path

@@ -30,7 +30,7 @@ def delete(session: Session, *, reason: str = "request") -> None:
         nonlocal drafted
         old, drafted = draft.head, True
         draft.head = Head(
-            key=old.key, revision=old.revision, **draft.owner, salt="", state="deleted", created_at=0
+            key=old.key, revision=old.revision, **draft.session_fields, salt="", state="deleted", created_at=0
         )
         draft.start_job("erase", str(draft.now))
 
@@ -61,7 +61,7 @@ def status(service: Service, caller: Caller, session_id: str) -> Erasure:
 
 
 def _erase(service: Service, job: Job) -> float | None:
-    """Runs at once, and again when every late writer has had its turn."""
+    """Runs at once, and again when every upload URL has expired and every running function has ended."""
     quiet_at = float(job.subject) + service.settings.upload_url_seconds + _LATE_WRITER_SECONDS
     is_last = service.now() >= quiet_at
     _empty(service, job)
@@ -86,11 +86,11 @@ def _empty(service: Service, job: Job) -> None:
     in_parallel(lambda each: broadcast.end(service, job.sid, each.connection_id, reason), subscriptions)
 
     def empty(partition: keys.Partition) -> None:
-        doomed = (key for key in service.tables.keys_in(partition) if key != job.key)
-        while batch := list(itertools.islice(doomed, 1000)):
+        to_delete = (key for key in service.tables.keys_in(partition) if key != job.key)
+        while batch := list(itertools.islice(to_delete, 1000)):
             service.tables.remove(batch)
 
-    # Claims go before objects, so that the bucket's event removes an object that lands in between.
+    # Owner items are removed first, so that ingest deletes any object that arrives in between.
     in_parallel(empty, keys.partitions(job.sid), workers=8)
     in_parallel(lambda area: service.bucket.delete_all(keys.in_bucket(area, job.sid)), keys.AREAS)
 

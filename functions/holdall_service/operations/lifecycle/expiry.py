@@ -1,4 +1,4 @@
-"""What time does to a session: an idle one closes, and a closed one is deleted after its retention."""
+"""Session expiry: an idle one closes, and a closed one is deleted after its retention."""
 
 from holdall_service.items import keys
 from holdall_service.items.head import Head
@@ -12,7 +12,7 @@ from holdall_service.operations.uploads import ingest
 
 
 def revisit(service: Service, head: Head) -> None:
-    """Commits do not move the head's due time, which would cost each one two more writes. This does."""
+    """Closes, deletes or postpones a due session. Postponing in each commit would cost two more writes."""
     session = Session(service, head)
     if head.state == "closed":
         erasure.delete(session, reason="retention")

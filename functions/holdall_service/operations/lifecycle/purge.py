@@ -22,7 +22,7 @@ _VERSIONS_SCRUBBED_INLINE = 100
 
 
 def purge(session: Session, attachment_id: str, *, is_admin: bool, idempotency_key: str | None) -> None:
-    """A path keeps its id, so only the receipt tells a repeat from a purge of what was pushed since."""
+    """A path keeps its id after a purge, so only the receipt stops a retry from purging newer versions."""
     head = session.head
     request = head.derive("purge", attachment_id)
     receipt_key = keys.owned(

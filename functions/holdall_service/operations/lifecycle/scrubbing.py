@@ -49,16 +49,16 @@ class _Scrub:
             self._rewrites += 1
             self._chunks |= {chunk.last_sequence: chunk for chunk in step.chunks}
             for entry in step.entries:
-                self._doomed.popleft()
+                self._to_scrub.popleft()
                 for key in _erased_keys(entry):
-                    del self._holders[key][entry.sequence]
+                    del self._entries_by_key[key][entry.sequence]
             settlement.discard_unwanted(service, step.uploads)
             in_parallel(partial(bundles.tidy, service), step.bundles, workers=4)
 
     def _read_log(self) -> None:
         head, log = self._session.head, self._session.log
         if head.rewrites == self._rewrites:
-            self._note(list(log.chunks(max(self._chunks, default=0), head.sequence)))
+            self._track(list(log.chunks(max(self._chunks, default=0), head.sequence)))
             return
         chunks = list(log.chunks(0, head.sequence))
         placed = [
@@ -68,70 +68,70 @@ class _Scrub:
             if isinstance(each, FileEntry)
         ]
         first_versions = {entry.attachment_id: entry.first_version for _, entry in placed}
-        self._doomed = deque(
+        self._to_scrub = deque(
             (place, entry)
             for place, entry in placed
             if entry.blob and entry.version < first_versions[entry.attachment_id]
         )
         # For each index key that is affected, the entries that have it: their sequences and chunks, in order.
-        self._holders: dict[str, dict[int, int]] = {
-            key: {} for _, entry in self._doomed for key in _erased_keys(entry)
+        self._entries_by_key: dict[str, dict[int, int]] = {
+            key: {} for _, entry in self._to_scrub for key in _erased_keys(entry)
         }
         self._chunks: dict[int, Chunk] = {}
         self._rewrites = head.rewrites
-        self._note(chunks)
+        self._track(chunks)
 
-    def _note(self, chunks: list[Chunk]) -> None:
+    def _track(self, chunks: list[Chunk]) -> None:
         for chunk in chunks:
             self._chunks[chunk.last_sequence] = chunk
             for entry in chunk.entries:
                 for key in entry.index_keys():
-                    if key in self._holders:
-                        self._holders[key][entry.sequence] = chunk.last_sequence
+                    if key in self._entries_by_key:
+                        self._entries_by_key[key][entry.sequence] = chunk.last_sequence
 
     def _plan(self, draft: Draft) -> _Step | None:
         self._read_log()
-        doomed, places = self._as_many_as_fit()
-        if not doomed:
+        batch, places = self._as_many_as_fit()
+        if not batch:
             return None
         rewritten = [
             chunk.holding(
                 [
-                    doomed[each.sequence].scrubbed() if each.sequence in doomed else each
+                    batch[each.sequence].scrubbed() if each.sequence in batch else each
                     for each in chunk.entries
                 ]
             )
             for chunk in map(self._chunks.__getitem__, places)
         ]
-        # Each index key goes back to the last entry that still has it, or away.
+        # Point each index key at the last entry that still has it, or remove it (0) if none does.
         slots = {
             key: next(
-                (place for each, place in reversed(self._holders[key].items()) if each not in doomed), 0
+                (place for each, place in reversed(self._entries_by_key[key].items()) if each not in batch), 0
             )
-            for key in {key for entry in doomed.values() for key in _erased_keys(entry)}
+            for key in {key for entry in batch.values() for key in _erased_keys(entry)}
         }
         draft.pages = self._session.index.overwritten(self._session.index.by_page(slots))
-        freed = {entry.content for entry in doomed.values() if not slots[hash_key(entry.content.sha256)]}
+        freed = {entry.content for entry in batch.values() if not slots[hash_key(entry.content.sha256)]}
         draft.head.rewrites += 1
-        draft.head.versions -= sum(entry.change != "deleted" for entry in doomed.values())
+        draft.head.versions -= sum(entry.change != "deleted" for entry in batch.values())
         draft.head.stored_bytes -= sum(blob.size for blob in freed)
         draft.put(*rewritten)
-        return _Step(list(doomed.values()), rewritten, *self._release(draft, freed))
+        return _Step(list(batch.values()), rewritten, *self._release(draft, freed))
 
     def _as_many_as_fit(self) -> tuple[dict[int, FileEntry], set[int]]:
-        doomed: dict[int, FileEntry] = {}
+        batch: dict[int, FileEntry] = {}
         places: set[int] = set()
         items: set[object] = set()
-        for place, entry in self._doomed:
+        for place, entry in self._to_scrub:
             items |= {place, entry.content.object_id, *_erased_keys(entry)}
             if len(items) >= TRANSACTION_ITEMS or len(places | {place}) > _CHUNKS_PER_COMMIT:
                 break
-            doomed[entry.sequence] = entry
+            batch[entry.sequence] = entry
             places.add(place)
-        return doomed, places
+        return batch, places
 
     def _release(self, draft: Draft, freed: set[Blob]) -> tuple[list[UploadItem], list[BundleItem]]:
-        """Gives up the claims on these bytes. If we die before erasing them, the sweeper does."""
+        """Marks these bytes as unused in their owner items. The sweeper erases them if we die first."""
         uploads = settlement.load(self._session, {blob.object_id for blob in freed if blob.offset is None})
         for upload in uploads.values():
             upload.holds_object, upload.due_at = False, draft.now
@@ -153,7 +153,7 @@ def _erased_keys(entry: FileEntry) -> list[str]:
 def _scrub(service: Service, job: Job) -> float | None:
     """Runs at once, and again to remove what a request that was under way has derived from the file.
 
-    In a cleaned session it then runs each hour, until the zip that holds the file has been replaced. Each
+    After `clean_on_close` it then runs each hour, until the zip that holds the file has been replaced. Each
     build that fails meanwhile is reported to the failure queue.
     """
     session = Session.of(service, job)

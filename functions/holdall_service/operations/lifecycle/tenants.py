@@ -1,4 +1,4 @@
-"""A whole tenant: what it uses, and erasing it. Both go through its sessions' heads, so neither can drift."""
+"""A whole tenant: its usage, and erasing it. Both read its sessions' heads, so there is no total to drift."""
 
 import hashlib
 import itertools
@@ -77,7 +77,10 @@ def delete(service: Service, caller: Caller, *, idempotency_key: str | None) -> 
 
 
 def _first_asked_at(service: Service, tenant: str, idempotency_key: str) -> float:
-    """A tenant has no log, so its receipt's `through` is a time. Like a tombstone, it names nobody."""
+    """When this idempotency key was first used to delete the tenant.
+
+    A tenant has no log, so the receipt's `through` holds a time. Its key is a hash, to hide the tenant.
+    """
     digest = hashlib.sha256(ascii((tenant, idempotency_key)).encode()).hexdigest()
     key = keys.owned(digest, keys.RECEIPT, "tenant")
     through = math.ceil(service.now() * _MICROSECONDS)
@@ -101,12 +104,12 @@ def _delete_all(service: Service, job: Job) -> float | None:
 
 def _delete_sessions(service: Service, job: Job, session_ids: list[str]) -> None:
     heads = _heads(service, job.tenant, session_ids)
-    doomed = [
+    to_delete = [
         Session(service, each)
         for each in heads
         if each.state != "deleted" and each.created_at <= float(job.subject)
     ]
-    in_parallel(_delete_unless_gone, doomed, workers=16)
+    in_parallel(_delete_unless_gone, to_delete, workers=16)
 
 
 def _delete_unless_gone(session: Session) -> None:

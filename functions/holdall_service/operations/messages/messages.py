@@ -1,4 +1,4 @@
-"""Sending and reading messages. One keeps only ids and versions, so a purge has nothing to erase in it."""
+"""Sending and reading messages. They cite files by id and version only, so a purge need not change them."""
 
 import itertools
 import secrets

@@ -1,4 +1,4 @@
-"""Images made ready for a model, and verdicts on PDFs, kept in the bucket until a purge or a deletion."""
+"""Images made ready for a model, and PDFs' page counts, cached in the bucket until a purge or a deletion."""
 
 import threading
 import time
@@ -13,15 +13,16 @@ from holdall_service.operations.store.session import Session
 from holdall_service.prompts.parts import Inline, Linked, Shown, Unusable
 from holdall_service.telemetry import count
 
-# Part of each key. Raise it when the same input should give other bytes.
+# Part of each key. Increase it when the same input should give other bytes.
 _RECIPE = "1"
 _UNUSABLE = "unusable"
-# An object is a label, a line break and the bytes. This much holds the label, and the whole of any verdict.
-_HEAD_BYTES = 1024
+# A cached object is a label, a line break and the bytes. This much covers the label, and a page count or the
+# reason why a file is unusable.
+_PEEK_BYTES = 1024
 
 
 class OutOfTime(Exception):
-    """What is done is kept, so the same request gets further next time."""
+    """Finished work is cached, so a retry of the request gets further."""
 
 
 class Preparer:
@@ -41,7 +42,7 @@ class Preparer:
 
             return prepare(data, edge=edge, most_bytes=most_bytes)
 
-        image, link = self._kept(blob, f"image {edge} {most_bytes}", make, head_only=self._link_images)
+        image, link = self._cached(blob, f"image {edge} {most_bytes}", make, peek_only=self._link_images)
         return link if link and self._link_images else image
 
     def pages(self, blob: Blob) -> int:
@@ -50,7 +51,7 @@ class Preparer:
 
             return Inline("pages", b"%d" % count_pages(data))
 
-        return int(self._kept(blob, "pages", make, head_only=True)[0].data)
+        return int(self._cached(blob, "pages", make, peek_only=True)[0].data)
 
     def original(self, blob: Blob) -> bytes:
         try:
@@ -58,20 +59,20 @@ class Preparer:
         except Missing:
             raise Unusable("it has been removed") from None
 
-    def _kept(
-        self, blob: Blob, recipe: str, make: Callable[[bytes], Inline], *, head_only: bool
+    def _cached(
+        self, blob: Blob, recipe: str, make: Callable[[bytes], Inline], *, peek_only: bool
     ) -> tuple[Inline, Linked | None]:
-        """Also where it lies, unless it could not be kept."""
+        """The cached result, made if it is missing, and its location, or None if it could not be cached."""
         head, bucket = self._session.head, self._session.service.bucket
         key = keys.in_bucket(keys.PREPARED, head.sid, head.derive("prepared", _RECIPE, recipe, blob.sha256))
         try:
             stored, size = (
-                bucket.peek(key, _HEAD_BYTES) if head_only else (whole := bucket.read(key), len(whole))
+                bucket.peek(key, _PEEK_BYTES) if peek_only else (whole := bucket.read(key), len(whole))
             )
         except Missing:
             made, size = self._make(blob, make), 0
             stored = made.mime_type.encode() + b"\n" + made.data
-            # Keeping it only saves time.
+            # The cache only saves time, so a failure to write it is ignored.
             with suppress(Exception):
                 bucket.put(key, stored)
                 size = len(stored)

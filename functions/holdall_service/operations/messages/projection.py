@@ -31,7 +31,7 @@ _SMALLEST_IMAGE_BYTES = 60_000
 # The JSON around a turn or an attachment, with its reason and, for blocks, its fields.
 _WRAPPING_BYTES = 600
 _IMAGES_AT_ONCE = 32
-_NO_ROOM = "the request has no room for it beside the newer ones"
+_OVER_BUDGET = "the request has no room for it beside the newer ones"
 
 
 class _Candidate(NamedTuple):
@@ -58,14 +58,14 @@ def project(session: Session, wanted: NewProjection, *, seconds: float) -> Proje
         wanted.limits_in_force,
         Preparer(session, seconds=seconds, link_images=wanted.link_images),
     )
-    room = limits.request_bytes - sum(map(_bytes_without_parts, items, turns))
+    budget = limits.request_bytes - sum(map(_bytes_without_parts, items, turns))
     images = [
         each for each in newest_first if wanted.vision and each.attached.ref.mime_type.startswith("image/")
     ]
     if wanted.documents:
         documents = [each for each in newest_first if each.attached.ref.mime_type == PDF]
-        room -= _inline_documents(preparer, documents, limits, room=room * 3 // 4 if images else room)
-    _inline_images(preparer, images, limits, room=room)
+        budget -= _inline_documents(preparer, documents, limits, budget=budget * 3 // 4 if images else budget)
+    _inline_images(preparer, images, limits, budget=budget)
     return Projection.model_construct(
         messages=[
             turn(wanted.format, item.text, attached) for item, attached in zip(items, turns, strict=True)
@@ -82,9 +82,9 @@ def _links(session: Session, wanted: NewProjection, turns: Sequence[Sequence[Att
         return session.service.presigner.download(image.key)
 
     return [
-        LinkedImage(at=[number, *way], url=url_of(image), offset=image.offset, size=image.size)
+        LinkedImage(at=[number, *json_path], url=url_of(image), offset=image.offset, size=image.size)
         for number, attached in enumerate(turns)
-        for way, image in gaps(wanted.format, attached)
+        for json_path, image in gaps(wanted.format, attached)
     ]
 
 
@@ -109,14 +109,14 @@ def _bytes_without_parts(item: MessageItem, attached: Sequence[Attached]) -> int
 
 
 def _inline_documents(
-    preparer: Preparer, documents: Sequence[_Candidate], limits: ModelLimits, *, room: int
+    preparer: Preparer, documents: Sequence[_Candidate], limits: ModelLimits, *, budget: int
 ) -> int:
     """Returns the bytes that they take."""
     taken = pages = 0
     for attached, blob in documents:
         try:
-            if taken + encoded_size(blob.size) > room:
-                raise Unusable(_NO_ROOM if taken else "it is too large for the request")
+            if taken + encoded_size(blob.size) > budget:
+                raise Unusable(_OVER_BUDGET if taken else "it is too large for the request")
             if pages + (own := preparer.pages(blob)) > limits.document_pages:
                 raise Unusable(f"its {own} pages would pass the request's limit of {limits.document_pages}")
             attached.inline = Inline(PDF, preparer.original(blob))
@@ -127,22 +127,24 @@ def _inline_documents(
 
 
 def _inline_images(
-    preparer: Preparer, images: Sequence[_Candidate], limits: ModelLimits, *, room: int
+    preparer: Preparer, images: Sequence[_Candidate], limits: ModelLimits, *, budget: int
 ) -> None:
-    """An image's bytes stay the same from turn to turn until the request is full, so prompt caches hold."""
+    """An image's bytes stay the same from turn to turn until the request is full, so prompt caches hit."""
     for attached, _ in images:
         attached.reason = (
-            _NO_ROOM if attached.ref.mime_type in MESSAGE_IMAGE_TYPES else "models do not take this format"
+            _OVER_BUDGET
+            if attached.ref.mime_type in MESSAGE_IMAGE_TYPES
+            else "models do not take this format"
         )
-    waiting = (each for each in images if each.attached.reason == _NO_ROOM)
-    most = min(limits.images, max(room, 0) // min(limits.image_bytes, _SMALLEST_IMAGE_BYTES))
+    waiting = (each for each in images if each.attached.reason == _OVER_BUDGET)
+    most = min(limits.images, max(budget, 0) // min(limits.image_bytes, _SMALLEST_IMAGE_BYTES))
     most_bytes = limits.image_bytes
     shown: list[_Candidate] = []
     # A few at a time, so that memory holds little more than the request will.
     while more := list(itertools.islice(waiting, min(_IMAGES_AT_ONCE, most - len(shown)))):
         _prepare(preparer, more, limits.image_edge, most_bytes)
         shown += [each for each in more if each.attached.inline]
-        while sum(map(_size, shown)) > room:
+        while sum(map(_size, shown)) > budget:
             most_bytes //= 2
             _prepare(
                 preparer, [each for each in shown if _size(each) > most_bytes], limits.image_edge, most_bytes

@@ -1,4 +1,4 @@
-"""Who a token speaks for, and what it may reach."""
+"""Authentication and authorisation: whose token it is, and what it may access."""
 
 from contextlib import suppress
 from typing import Any
@@ -83,7 +83,7 @@ def check_session_id(session_id: str) -> None:
 
 
 def open_session(service: Service, caller: Caller, session_id: str, *any_of: Scope) -> Session:
-    """The session, if the caller may do this to it. Someone else's looks the same as one that never was."""
+    """The session, if the caller may do this to it. Another's session looks like one that does not exist."""
     check_session_id(session_id)
     caller.require(*any_of)
     if not caller.reaches(session_id):
@@ -98,10 +98,10 @@ def mint(service: Service, caller: Caller, wanted: NewToken) -> Token:
     if wanted.session_id is not None:
         session_id = open_session(service, caller, wanted.session_id, Scope.ADMIN).head.session_id
     expires_at = int(min(service.now() + wanted.ttl_seconds, caller.exp))
-    said = claims(
+    token_claims = claims(
         tenant=caller.tenant, scope=wanted.scope, expires_at=expires_at, session_id=session_id or None
     )
     logger.info(
         "Minted a token", audit="token", tenant=caller.tenant, session_id=session_id, scope=wanted.scope
     )
-    return Token(token=jwt.encode(said, service.secret.current(), ALGORITHM), expires_at=expires_at)
+    return Token(token=jwt.encode(token_claims, service.secret.current(), ALGORITHM), expires_at=expires_at)

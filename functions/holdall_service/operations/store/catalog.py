@@ -1,4 +1,4 @@
-"""Going through what a session keeps in the Catalog."""
+"""Listing a session's items of one kind in the Catalog table."""
 
 from typing import TypeVar
 

@@ -15,14 +15,14 @@ from holdall_service.protocol.limits import Limits
 START_SECONDS = 60
 
 
-class Owner(TypedDict):
+class SessionFields(TypedDict):
     tenant: str
     session_id: str
     sid: str
 
 
-def owner_of(item: SessionItem) -> Owner:
-    return Owner(tenant=item.tenant, session_id=item.session_id, sid=item.sid)
+def session_fields_of(item: SessionItem) -> SessionFields:
+    return SessionFields(tenant=item.tenant, session_id=item.session_id, sid=item.sid)
 
 
 class Draft:
@@ -36,8 +36,8 @@ class Draft:
         self.jobs_to_start: list[Job] = []
 
     @property
-    def owner(self) -> Owner:
-        return owner_of(self.head)
+    def session_fields(self) -> SessionFields:
+        return session_fields_of(self.head)
 
     def append(self, entry: Entry) -> None:
         self.head.sequence += 1
@@ -54,19 +54,19 @@ class Draft:
     def add_job(self, kind: JobKind, subject: str = "") -> Job:
         """A job that the caller runs itself. If the caller dies, the sweeper gives it to a worker."""
         key = keys.owned(self.head.sid, keys.JOB, f"{kind}#{subject}#{self.head.revision}")
-        job = Job(key=key, **self.owner, kind=kind, subject=subject, due_at=self.now + START_SECONDS)
+        job = Job(key=key, **self.session_fields, kind=kind, subject=subject, due_at=self.now + START_SECONDS)
         self.put(job)
         return job
 
     def start_job(self, kind: JobKind, subject: str = "") -> None:
-        """A job that a worker starts as soon as this commit is in."""
+        """A job that a worker starts as soon as this commit succeeds."""
         self.jobs_to_start.append(self.add_job(kind, subject))
 
     def require_open(self) -> None:
         if self.head.state != "open":
             raise session_closed()
 
-    def require_room(self, *, files: int, size: int, are_counted: bool = False) -> None:
+    def require_quota(self, *, files: int, size: int, are_counted: bool = False) -> None:
         """Refuses this many more files and bytes if they would take the session past a limit.
 
         `are_counted` says that the head already includes them.

@@ -17,7 +17,7 @@ _MANY_KEYS, _MANY_PAGES = 32, 200
 
 
 class Index:
-    """Keeps what it reads, so use it for one operation and tell it when the head moves."""
+    """Caches what it reads, so use it for one operation and tell it when the head changes."""
 
     def __init__(self, tables: Tables, log: Log, head: Head) -> None:
         self._tables = tables
@@ -31,7 +31,7 @@ class Index:
     def after_their_commit(self, head: Head) -> None:
         if head.rewrites != self._head.rewrites:
             self._pages, self._chunks, self._tail, self._tail_end = {}, {}, [], head.indexed
-        # Old pages and the tail that follows them are as good as new ones, and many are slow to read again.
+        # Stale pages plus the tail after them give the same results, so keep them if they are many.
         elif head.indexed != self._head.indexed and len(self._pages) < _MANY_PAGES:
             self._pages.clear()
             if head.indexed >= self._tail_end:
@@ -65,11 +65,11 @@ class Index:
             if chunk.may_have(marks)
             for key in chunk.by_index_key.keys() & wanted
         }
-        # A first push would read every page, to find them all empty.
+        # Skip the pages if nothing is indexed yet, or a large first push would read them all for nothing.
         elsewhere = wanted - places.keys() if self._head.indexed or len(wanted) < _MANY_KEYS else set()
-        prints = {key: fingerprint(self._head.salt, key) for key in elsewhere}
-        self.load({each % PAGES for each in prints.values()})
-        for key, each in prints.items():
+        fingerprints = {key: fingerprint(self._head.salt, key) for key in elsewhere}
+        self.load({each % PAGES for each in fingerprints.values()})
+        for key, each in fingerprints.items():
             if place := self._pages[each % PAGES].place_of(each):
                 places[key] = place
         for chunk in self._log.chunks_at(set(places.values()) - self._chunks.keys()):
@@ -91,7 +91,7 @@ class Index:
         return dict(slots)
 
     def advanced(self, slots: Mapping[int, Slots]) -> dict[int, Page]:
-        """The pages with these slots, except where they already point further on."""
+        """The pages with these slots, except where they already point to a later chunk."""
         self.load(slots.keys())
         later = {
             number: {each: place for each, place in new.items() if place > self._pages[number].place_of(each)}
@@ -100,7 +100,7 @@ class Index:
         return self.overwritten({number: new for number, new in later.items() if new})
 
     def overwritten(self, slots: Mapping[int, Slots]) -> dict[int, Page]:
-        """The pages with exactly these slots. A place of 0 removes one."""
+        """The pages with these slots set, whatever they pointed to. A place of 0 removes a slot."""
         self.load(slots.keys())
         return {number: self._pages[number].with_slots(new) for number, new in slots.items()}
 

@@ -11,20 +11,20 @@ from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 
-_LONGEST_GATHERING = 5
+_MOST_DELAYS = 5
 _ROUNDS = 50
 
 
-def _follow(service: Service, job: Job) -> float | None:
+def _update_index(service: Service, job: Job) -> float | None:
     for _ in range(_ROUNDS):
         with suppress(Conflict):
-            if _catch_up(_after_the_burst(Session.of(service, job))):
+            if _catch_up(_wait_for_commits_to_pause(Session.of(service, job))):
                 return None
     return service.now()
 
 
-def _after_the_burst(session: Session) -> Session:
-    for _ in range(_LONGEST_GATHERING):
+def _wait_for_commits_to_pause(session: Session) -> Session:
+    for _ in range(_MOST_DELAYS):
         before = session.head.sequence
         time.sleep(session.service.tunables.index_delay_seconds)
         session.refresh()
@@ -34,10 +34,10 @@ def _after_the_burst(session: Session) -> Session:
 
 
 def _catch_up(session: Session) -> bool:
-    """Writes pages without the head's lock, so that it holds up no writer."""
+    """Writes the pages outside any commit, so that it delays no writer. True if the index is now current."""
     target, rewrites = session.head.sequence, session.head.rewrites
     pages = session.index.advanced(session.index.unindexed())
-    # A purge before this read shows here. One after it changes its pages, which fails our writes.
+    # A scrub before this read shows in `rewrites`. A later one changes its pages, so our writes conflict.
     session.refresh()
     if session.head.rewrites != rewrites:
         return False
@@ -55,4 +55,4 @@ def _catch_up(session: Session) -> bool:
     return session.commit(plan)
 
 
-FOLLOW = jobs.Task(_follow)
+UPDATE_INDEX = jobs.Task(_update_index)

@@ -1,4 +1,4 @@
-"""Running a job: one holder at a time, a bounded number of attempts, and never lost."""
+"""Running a job: one worker at a time, a bounded number of attempts, and never lost."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -14,8 +14,8 @@ from holdall_service.telemetry import count, logger
 
 ATTEMPTS = 5
 LEASE_SECONDS = 60
-# Later ones wait for the sweeper, which gives a fault time to pass.
-_PROMPT_RETRIES = 2
+# This many retries start at once. Later ones wait for the sweeper, which gives a fault time to pass.
+_IMMEDIATE_RETRIES = 2
 
 
 class Task(NamedTuple):
@@ -28,7 +28,7 @@ class Task(NamedTuple):
 
 
 def start(service: Service, job: Job) -> None:
-    """Asks a worker to run the job. It is already stored, so the sweeper makes up for a failure here."""
+    """Asks a worker to run the job. It is already stored, so if this fails the sweeper starts it."""
     try:
         service.workers.start({"job": job.key})
     except Exception:
@@ -42,28 +42,30 @@ def run(service: Service, key: Key, task_for: Callable[[Job], Task]) -> None:
     # A conflict means that the job is another worker's now, or has been erased with its session.
     with suppress(Conflict):
         job.attempts += 1
-        _hold(service, job, until=service.now() + LEASE_SECONDS, leased=True)
+        _reschedule(service, job, until=service.now() + LEASE_SECONDS, leased=True)
         try:
             with _heartbeat(service, job):
                 again_at = _attempt(service, job, task_for(job))
         except Exception:
             logger.exception("A job failed", job=job.kind, sid=job.sid, attempt=job.attempts)
             count("JobFailures")
-            _hold(service, job, until=service.now() + (job.attempts if job.attempts <= ATTEMPTS else 3600))
-            if job.attempts <= _PROMPT_RETRIES:
+            _reschedule(
+                service, job, until=service.now() + (job.attempts if job.attempts <= ATTEMPTS else 3600)
+            )
+            if job.attempts <= _IMMEDIATE_RETRIES:
                 start(service, job)
             return
         if again_at is None:
             service.tables.write([], deletes=[job])
         else:
             job.attempts, job.rounds = 0, job.rounds + 1
-            _hold(service, job, until=again_at)
+            _reschedule(service, job, until=again_at)
 
 
 def _must_wait(job: Job, now: float) -> bool:
-    """Lambda may deliver an invocation twice. Only a job's first try and its prompt retries may run early."""
+    """Lambda may deliver an invocation twice. Only a first try and the immediate retries may run early."""
     is_between_rounds = job.rounds > 0 and job.attempts == 0
-    is_backing_off = job.attempts > _PROMPT_RETRIES
+    is_backing_off = job.attempts > _IMMEDIATE_RETRIES
     return (job.leased or is_between_rounds or is_backing_off) and (job.due_at or 0) > now
 
 
@@ -79,7 +81,7 @@ def _attempt(service: Service, job: Job, task: Task) -> float | None:
         return None
 
 
-def _hold(service: Service, job: Job, *, until: float, leased: bool = False) -> None:
+def _reschedule(service: Service, job: Job, *, until: float, leased: bool = False) -> None:
     job.due_at, job.leased = until, leased
     service.tables.write([job])
 
@@ -92,7 +94,7 @@ def _heartbeat(service: Service, job: Job) -> Iterator[None]:
         while not done.wait(LEASE_SECONDS / 3):
             # A lost lease costs only repeated work: results are published conditionally.
             with suppress(Exception):
-                _hold(service, job, until=service.now() + LEASE_SECONDS, leased=True)
+                _reschedule(service, job, until=service.now() + LEASE_SECONDS, leased=True)
 
     thread = threading.Thread(target=renew, daemon=True)
     thread.start()

@@ -30,7 +30,7 @@ class Log:
         """Every chunk of a range that the head says is committed."""
         if after >= through:
             return
-        for _ in self._patiently():
+        for _ in self._read_attempts():
             for chunk in self.visible(after, through):
                 after = chunk.last_sequence
                 yield chunk
@@ -44,7 +44,7 @@ class Log:
     def chunks_at(self, last_sequences: Iterable[int]) -> list[Chunk]:
         wanted = {keys.chunk(self._sid, last) for last in last_sequences}
         found: dict[keys.Key, Chunk] = {}
-        for _ in self._patiently():
+        for _ in self._read_attempts():
             found |= self._tables.get_many(Chunk, wanted - found.keys())
             if len(found) == len(wanted):
                 break
@@ -54,9 +54,9 @@ class Log:
         """Every file, link and folder as it was after that event, by attachment id."""
         return fold(self.entries(0, sequence))
 
-    def _patiently(self) -> Iterator[int]:
+    def _read_attempts(self) -> Iterator[int]:
         for attempt in attempts():
-            # A commit shows within milliseconds. What stays missing is being erased.
+            # A commit shows within milliseconds. A chunk that stays missing is being erased.
             if attempt > 7:
                 raise Refusal(Code.BUSY, "Part of the session's log could not be read. Try again.")
             yield attempt

@@ -1,4 +1,4 @@
-"""Knowing a repeated request by the receipt that its commit left."""
+"""Recognising a repeated request by the receipt that its commit left."""
 
 from holdall_service.aws.tables import Conflict
 from holdall_service.items.work import Receipt
@@ -7,7 +7,7 @@ from holdall_service.protocol.errors import idempotency_mismatch
 
 
 def require_repeat(receipt: Receipt, request: str, draft: Draft) -> None:
-    """Returns only if it is this request's, and the draft's head already shows its events."""
+    """Raises unless the receipt is for this request, and the draft's head already includes its events."""
     if receipt.request != request:
         raise idempotency_mismatch()
     if receipt.through > draft.head.sequence:

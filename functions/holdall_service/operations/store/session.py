@@ -56,27 +56,28 @@ class Session:
         self.index.after_their_commit(self.head)
 
     def commit(self, plan: Callable[[Draft], Result], *, queued: bool = False) -> Result:
-        """Writes what `plan` drafts in one transaction, if no other commit has come since the head was read.
+        """Writes what `plan` drafts in one transaction, as a compare-and-swap on the head.
 
-        Otherwise the plan runs again, and that includes the case where our own write succeeded unheard. So a
-        plan reads what it depends on afresh, and drafts nothing if its change is already there. A `queued`
-        plan queues for its turn from the start, since a refused transaction is paid for in full.
+        If the head has changed since it was read, the plan runs again. That can also happen when our own
+        commit succeeded but its response was lost. So a plan must reread what it depends on, and draft
+        nothing if its change is already there. With `queued`, the commit joins the writer queue before its
+        first attempt, since a refused transaction is billed in full.
         """
         crowded = (
             queued or abs(self.service.now() - self.head.crowded_at) < self.service.tunables.crowded_seconds
         )
-        with QueuePlace(self.service, self.head.sid) as turn:
+        with QueuePlace(self.service, self.head.sid) as queue_place:
             for attempt in attempts(longest_pause=0.1):
                 count("CommitRetries", bool(attempt))
-                # One conflict is common and cheap. A second means a crowd.
+                # One conflict is common and cheap. A second means contention, so join the writer queue.
                 if crowded or attempt > 1:
-                    turn.wait()
+                    queue_place.wait()
                 if crowded or attempt:
                     self.refresh()
                 draft = Draft(self.head, self.limits, self.service.now())
                 try:
                     result = plan(draft)
-                    self._write(draft, crowded=turn.had_to_wait)
+                    self._write(draft, crowded=queue_place.had_to_wait)
                     break
                 except Conflict:
                     self.index.forget_pages(draft.pages)
@@ -91,22 +92,22 @@ class Session:
             head.crowded_at = draft.now
         chunks = pack(head, draft.entries, most=self.service.tunables.chunk_entries)
         # One item is the head, and one may be the index's job.
-        room = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
-        if chunks and (room < 0 or sum(len(chunk.body()) for chunk in chunks) > _CHUNKS_BYTES):
+        items_left = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
+        if chunks and (items_left < 0 or sum(len(chunk.body()) for chunk in chunks) > _CHUNKS_BYTES):
             raise Refusal(Code.LIMIT_EXCEEDED, "That is more than one commit can hold. Send fewer at a time.")
         if chunks:
-            self._index(draft, chunks, room)
+            self._update_index(draft, chunks, items_left)
         self.service.tables.write([head, *chunks, *draft.items.values(), *draft.pages.values()])
         self.head = head
         self.index.after_our_commit(head, chunks, draft.pages)
         count("Events", len(draft.entries))
 
-    def _index(self, draft: Draft, chunks: list[Chunk], room: int) -> None:
+    def _update_index(self, draft: Draft, chunks: list[Chunk], items_left: int) -> None:
         """A small commit carries its own index pages. After a large one, a job brings them up to date."""
         head = draft.head
         if (
             head.sequence - head.indexed <= self.service.tunables.indexed_in_commit
-            and len(slots := self.index.unindexed(chunks)) <= room
+            and len(slots := self.index.unindexed(chunks)) <= items_left
         ):
             draft.pages = self.index.advanced(slots)
             head.indexed = head.sequence

@@ -1,6 +1,6 @@
-"""Taking turns at a busy session, so that no writer is starved by luckier ones.
+"""The writer queue: writers to a busy session commit in order of arrival, so that none is starved.
 
-The queue is only advice. The head's condition alone keeps commits apart.
+The queue is only advisory. Correctness rests on the compare-and-swap on the head alone.
 """
 
 import secrets
@@ -14,7 +14,7 @@ from holdall_service.operations.store.service import Service
 from holdall_service.protocol.errors import Code, Refusal
 
 _WAIT_SECONDS = 20
-_QUICKEST_TURN_SECONDS, _SLOWEST_TURN_SECONDS = 0.03, 0.25
+_QUICKEST_COMMIT_SECONDS, _SLOWEST_COMMIT_SECONDS = 0.03, 0.25
 
 
 class QueuePlace:
@@ -24,24 +24,24 @@ class QueuePlace:
         self._tables = service.tables
         self._stalled_seconds = service.tunables.stalled_writer_seconds
         self._queue = keys.writer_queue(sid)
-        self._ticket: keys.Key | None = None
+        self._own_key: keys.Key | None = None
         self.had_to_wait = False
 
     def __enter__(self) -> "QueuePlace":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._ticket:
-            # The commit may be in, and the next writer removes a ticket that is left behind.
+        if self._own_key:
+            # Must not raise, since the commit may have succeeded. The next writer removes a leftover item.
             with suppress(Exception):
-                self._tables.remove([self._ticket])
+                self._tables.remove([self._own_key])
 
     def wait(self) -> None:
-        if self._ticket:
+        if self._own_key:
             return
-        self._ticket = self._queue.key(f"{time.time():017.6f}#{secrets.token_hex(4)}")
+        self._own_key = self._queue.key(f"{time.time():017.6f}#{secrets.token_hex(4)}")
         with suppress(Conflict):
-            self._tables.write([Item(key=self._ticket)])
+            self._tables.write([Item(key=self._own_key)])
         started = first_since = time.monotonic()
         first, longest = None, 0
         while ahead := self._ahead():
@@ -53,14 +53,14 @@ class QueuePlace:
             elif now - first_since > self._stalled_seconds:
                 self._tables.remove([first])
             longest = max(longest, len(ahead))
-            # Each look costs a read, so sleep through most of the turns that are still to come.
+            # Each check costs a read, so sleep for most of the time that the writers ahead should take.
             pace = (now - started) / (longest - len(ahead) + 1)
-            turn_seconds = min(max(pace, _QUICKEST_TURN_SECONDS), _SLOWEST_TURN_SECONDS)
-            time.sleep(min(1.5, turn_seconds * (len(ahead) - 0.6) * 0.8))
+            commit_seconds = min(max(pace, _QUICKEST_COMMIT_SECONDS), _SLOWEST_COMMIT_SECONDS)
+            time.sleep(min(1.5, commit_seconds * (len(ahead) - 0.6) * 0.8))
 
     def _ahead(self) -> list[keys.Key]:
-        assert self._ticket
-        tickets = list(self._tables.keys_in(self._queue, last=self._ticket.sk))
+        assert self._own_key
+        queued = list(self._tables.keys_in(self._queue, last=self._own_key.sk))
         oldest_alive = self._queue.key(f"{time.time() - 2 * _WAIT_SECONDS:017.6f}")
-        self._tables.remove(each for each in tickets if each < oldest_alive)
-        return [each for each in tickets if oldest_alive <= each < self._ticket]
+        self._tables.remove(each for each in queued if each < oldest_alive)
+        return [each for each in queued if oldest_alive <= each < self._own_key]

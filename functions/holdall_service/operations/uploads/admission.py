@@ -1,4 +1,4 @@
-"""Admitting new files: checking them against the limits, and reserving their room before a byte is sent."""
+"""Admitting new files: checking them against the limits, and reserving quota before a byte is sent."""
 
 import secrets
 from collections.abc import Sequence
@@ -18,8 +18,8 @@ from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.uploads import NewFile
 
 _FILES_PER_COMMIT = 72
-# The sweeper's first look. Most uploads are over long before it.
-_FIRST_LOOK_SECONDS = 60
+# When the sweeper first checks an upload. Most have finished long before.
+_FIRST_SWEEP_SECONDS = 60
 
 
 class Wanted(NamedTuple):
@@ -87,7 +87,7 @@ def _known_blobs(ledger: Ledger, new: dict[str, Wanted]) -> dict[str, Blob]:
 def _refusal(draft: Draft, sizes: list[int]) -> Refusal | None:
     try:
         draft.require_open()
-        draft.require_room(files=len(sizes), size=sum(sizes))
+        draft.require_quota(files=len(sizes), size=sum(sizes))
     except Refusal as refusal:
         return refusal
     return None
@@ -96,7 +96,7 @@ def _refusal(draft: Draft, sizes: list[int]) -> Refusal | None:
 def _new_upload(draft: Draft, upload_id: str, wanted: Wanted, request: str) -> UploadItem:
     return UploadItem(
         key=keys.owned(draft.head.sid, keys.UPLOAD, upload_id),
-        **draft.owner,
+        **draft.session_fields,
         upload_id=upload_id,
         request=request,
         # A copy never gets URLs, so nobody can put other bytes where it will land.
@@ -106,5 +106,5 @@ def _new_upload(draft: Draft, upload_id: str, wanted: Wanted, request: str) -> U
         source=wanted.source,
         for_workspace=wanted.file.purpose == "workspace",
         active_at=draft.now,
-        due_at=draft.now + _FIRST_LOOK_SECONDS,
+        due_at=draft.now + _FIRST_SWEEP_SECONDS,
     )

@@ -1,4 +1,4 @@
-"""The one way in for bytes: see what has reached the bucket, read it once, and settle its upload.
+"""Ingesting uploads: see what has reached the bucket, read it once, and settle its upload.
 
 A client's `complete`, the bucket's delayed event, the sweeper and the worker all come here.
 """
@@ -51,15 +51,16 @@ def advance(
     session: Session, uploads: Sequence[UploadItem], *, hashes: Mapping[str, str] | None = None
 ) -> list[UploadItem]:
     """Takes each upload as far as its bytes allow, and returns them as they then are."""
-    # One that is verifying and not due belongs to a job.
+    # A `verifying` upload with no `due_at` is left to its verify job.
     waiting = {each.upload_id: each for each in uploads if each.unread and each.due_at is not None}
-    inline, room = set(), _INLINE_REQUEST_BYTES
+    inline, bytes_left = set(), _INLINE_REQUEST_BYTES
     for upload in waiting.values():
-        if upload.size <= min(session.service.tunables.verified_in_request_bytes, room):
+        if upload.size <= min(session.service.tunables.verified_in_request_bytes, bytes_left):
             inline.add(upload.upload_id)
-            room -= upload.size
+            bytes_left -= upload.size
     outcomes = in_parallel(
-        lambda upload: _look(session.service, upload, read=upload.upload_id in inline), list(waiting.values())
+        lambda upload: _outcome_of(session.service, upload, read=upload.upload_id in inline),
+        list(waiting.values()),
     )
     found = {upload_id: outcome for upload_id, outcome in zip(waiting, outcomes, strict=True) if outcome}
     settled = settlement.settle(session, found, hashes=hashes)
@@ -67,7 +68,7 @@ def advance(
 
 
 def object_arrived(service: Service, object_key: str) -> None:
-    """Finishes an upload whose client left, or removes an object that nothing claims."""
+    """Finishes an upload whose client left, or removes an object that no owner item keeps."""
     upload = service.tables.get(UploadItem, keys.object_owner(object_key))
     if upload is None or settlement.is_unwanted(upload):
         service.bucket.delete(object_key)
@@ -78,8 +79,8 @@ def object_arrived(service: Service, object_key: str) -> None:
             service.bucket.delete(object_key)
 
 
-def _look(service: Service, upload: UploadItem, *, read: bool) -> Outcome | None:
-    """What can be said of the upload now; None if bytes are still to come."""
+def _outcome_of(service: Service, upload: UploadItem, *, read: bool) -> Outcome | None:
+    """The upload's outcome so far; None if bytes are still to come."""
     if upload.source:
         return _copy(service, upload) if read else "needs a worker"
     if upload.size > PART_BYTES and upload.state == "pending" and not _join_parts(service, upload):
@@ -93,7 +94,7 @@ def _look(service: Service, upload: UploadItem, *, read: bool) -> Outcome | None
 
 
 def _join_parts(service: Service, upload: UploadItem) -> bool:
-    """Whether the object may exist now."""
+    """Completes the multipart upload if every part has arrived. Returns whether the object may now exist."""
     if upload.multipart_id is None:
         return False
     try:
@@ -119,7 +120,7 @@ def _verify(service: Service, job: Job) -> None:
     for upload in settlement.load(session, [job.subject]).values():
         if upload.unread:
             lost = Refusal(Code.UPLOAD_EXPIRED, "The uploaded bytes are no longer there. Upload them again.")
-            settlement.settle(session, {upload.upload_id: _look(service, upload, read=True) or lost})
+            settlement.settle(session, {upload.upload_id: _outcome_of(service, upload, read=True) or lost})
 
 
 def _give_up(service: Service, job: Job) -> None:

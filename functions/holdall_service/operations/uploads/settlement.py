@@ -1,4 +1,4 @@
-"""Moving uploads to their final state. Only the commit that does so decides the fate of the object."""
+"""Moving uploads to their final state. Only the commit that does so decides whether the object is kept."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
@@ -38,10 +38,10 @@ def check_size(file: Described, size: int, limits: Limits, *, mime_type: str | N
     """Until the bytes give the type, a file counts as an image if its name or declared type says so."""
     applying = ["file_bytes"]
     if file.purpose == "message":
-        said_to_be_image = file.mime_type in MESSAGE_IMAGE_TYPES or file.name.lower().endswith(
+        declared_as_image = file.mime_type in MESSAGE_IMAGE_TYPES or file.name.lower().endswith(
             _IMAGE_SUFFIXES
         )
-        is_image = mime_type in MESSAGE_IMAGE_TYPES if mime_type else said_to_be_image
+        is_image = mime_type in MESSAGE_IMAGE_TYPES if mime_type else declared_as_image
         applying.append("message_image_bytes" if is_image else "message_file_bytes")
     for name in applying:
         check_limit(file.name, size, limits, name)
@@ -64,14 +64,14 @@ def reserve(draft: Draft, upload: UploadItem) -> None:
 
 def accept_unsent(ledger: Ledger, upload: UploadItem, blob: Blob) -> None:
     """Settles an upload whose bytes the session already had. It got no URL, so it leaves no object."""
-    _conclude(ledger, upload, blob)
+    _apply_outcome(ledger, upload, blob)
     if upload.settled:
         upload.due_at = None
 
 
 def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
     upload.state, upload.holds_object = "ready", keep_object
-    _close(draft, upload)
+    _finish(draft, upload)
 
 
 def settle(
@@ -82,7 +82,7 @@ def settle(
     def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
         uploads = load(session, group)
         if len(uploads) < len(group):
-            raise Conflict  # Only erasure removes an upload, and the head will say so.
+            raise Conflict  # Only erasure removes an upload, so the retry finds the session deleted.
         unsettled = [
             upload
             for upload in map(uploads.__getitem__, group)
@@ -97,7 +97,7 @@ def settle(
             if draft.head.state != "open":
                 outcome = session_closed()
             if outcome != "needs a worker":
-                _conclude(ledger, upload, outcome)
+                _apply_outcome(ledger, upload, outcome)
             elif upload.state == "pending" or upload.due_at is not None:
                 upload.state, upload.due_at = "verifying", None
                 draft.put(upload)
@@ -131,7 +131,7 @@ def discard(service: Service, upload: UploadItem) -> None:
     service.bucket.delete(upload.object_key)
 
 
-def _conclude(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) -> None:
+def _apply_outcome(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) -> None:
     draft, file = ledger.draft, upload.declared
     assert file
     try:
@@ -146,10 +146,10 @@ def _conclude(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) -> No
         upload.state, upload.holds_object = "ready", ledger.keeps(outcome)
     except Refusal as refusal:
         upload.state, upload.error = "failed", refusal.problem
-    _close(draft, upload)
+    _finish(draft, upload)
 
 
-def _close(draft: Draft, upload: UploadItem) -> None:
+def _finish(draft: Draft, upload: UploadItem) -> None:
     draft.head.pending_uploads -= 1
     draft.head.pending_bytes -= upload.size
     upload.declared = upload.source = upload.staged = None

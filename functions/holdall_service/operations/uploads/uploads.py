@@ -93,11 +93,11 @@ def store(
     if not upload.settled:
         session.service.bucket.create(upload.object_key, data)
         [upload] = ingest.advance(session, [upload])
-    [answer] = _describe(session, [upload]).uploads
-    if answer.error:
-        raise Refusal.of(answer.error)
-    assert answer.attachment
-    return answer.attachment
+    [result] = _describe(session, [upload]).uploads
+    if result.error:
+        raise Refusal.of(result.error)
+    assert result.attachment
+    return result.attachment
 
 
 def copy(
@@ -155,15 +155,15 @@ def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
     )
 
     def describe(upload: UploadItem) -> Upload:
-        answer = Upload(upload_id=upload.upload_id, state=upload.state, error=upload.error)
+        result = Upload(upload_id=upload.upload_id, state=upload.state, error=upload.error)
         if upload.upload_id in missing:
-            answer.parts = missing[upload.upload_id]
+            result.parts = missing[upload.upload_id]
         elif upload.state == "pending":
             url = session.service.presigner.put(upload.object_key, upload.size)
-            answer.parts = [Part(number=1, offset=0, size=upload.size, url=url, headers=CREATE_ONLY)]
+            result.parts = [Part(number=1, offset=0, size=upload.size, url=url, headers=CREATE_ONLY)]
         elif upload.staged and upload.declared:
             blob, name = upload.staged, upload.declared.name
-            answer.attachment = Attachment(
+            result.attachment = Attachment(
                 attachment_id=upload.upload_id,
                 name=name,
                 mime_type=media_type(blob.sniffed, name, None),
@@ -171,10 +171,10 @@ def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
                 sha256=blob.sha256,
             )
         elif (entry := entries.get(id_key(upload.upload_id))) and entry.listed:
-            answer.attachment = views.attachment(entry)
+            result.attachment = views.attachment(entry)
         elif entry:
-            answer.state, answer.error = "failed", files.no_such_attachment(upload.upload_id).problem
-        return answer
+            result.state, result.error = "failed", files.no_such_attachment(upload.upload_id).problem
+        return result
 
     return Uploads(uploads=[describe(upload) for upload in uploads])
 

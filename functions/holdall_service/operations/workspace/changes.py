@@ -61,14 +61,14 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         queued = len(ids) > session.service.tunables.queued_changes
         receipt, entries, is_repeat = commit.run(plan, index_keys=id_keys, queued=queued)
     if not is_repeat:
-        # The sweeper makes up for a failure here.
+        # If this fails, the sweeper removes the objects later.
         with suppress(Exception):
             settlement.discard_unwanted(session.service, attempts[0].uploads.values())
     return Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
 
 
 def recover(session: Session, request: Unanswered) -> Recovered:
-    """What the request did. If it has done nothing, a blank receipt makes sure that it cannot land later."""
+    """What a request whose response was lost did. If nothing, an empty receipt stops it committing later."""
     head, key = session.head, request.idempotency_key
     receipt_key = _receipt_key(session, key)
 
@@ -134,7 +134,7 @@ def _read_ahead(session: Session, ids: dict[str, str]) -> None:
 def _results(
     session: Session, ids: dict[str, str], receipt: Receipt, entries: Iterable[Entry]
 ) -> list[ChangeResult]:
-    """The versions are those of that commit, whatever came later: a writer builds on them."""
+    """Gives the versions as of the receipt's commit, not the latest: the writer's next change names them."""
     outcomes = receipt.outcomes
     if outcomes is None:
         # A receipt of format 1 has none.

@@ -16,34 +16,34 @@ _UNDER_AN_ID = re.compile(rf"{UPLOADS_FOLDER}/([0-9a-f]{{32}})(?:/v([0-9]{{1,9}}
 
 class Reserved(NamedTuple):
     clash: str
-    """The change's own path, or the upload's path that it has for a folder."""
+    """The change's own path, or the reserved path that the change would use as a folder."""
     sha256: str | None
-    """Of the file that belongs at exactly the change's path."""
+    """The hash of the upload that belongs at exactly the change's path, if there is one."""
 
 
 def among(session: Session, writes: Iterable[Change]) -> dict[str, Reserved]:
-    """The writes that would stand in the way of such a path."""
+    """The writes that clash with a reserved path, by their own path."""
     under = [(change, match) for change in writes if (match := _UNDER_AN_ID.match(change.path))]
-    owners = _owners(session, {match[1] for _, match in under}) if under else {}
+    attachments = _attachments(session, {match[1] for _, match in under}) if under else {}
     reserved = {}
     for change, match in under:
-        if (owner := owners.get(match[1])) is None:
+        if (attachment := attachments.get(match[1])) is None:
             continue
-        if owner.path:
-            own_paths = [replace(owner, version=int(match[2] or 1)).cited_path]
+        if attachment.path:
+            own_paths = [replace(attachment, version=int(match[2] or 1)).cited_path]
         else:
-            own_paths = [upload_path(owner.attachment_id, owner.name), owner.cited_path]
+            own_paths = [upload_path(attachment.attachment_id, attachment.name), attachment.cited_path]
         for own in own_paths:
             if f"{change.path}/".startswith(f"{own}/"):
-                is_upload = own == change.path and owner.blob and not owner.path
-                reserved[change.path] = Reserved(own, owner.content.sha256 if is_upload else None)
+                is_upload = own == change.path and attachment.blob and not attachment.path
+                reserved[change.path] = Reserved(own, attachment.content.sha256 if is_upload else None)
             elif own.startswith(f"{change.path}/") and not change.folder:
                 reserved[change.path] = Reserved(change.path, None)
     return reserved
 
 
-def _owners(session: Session, ids: set[str]) -> dict[str, FileEntry]:
-    """An upload that is still on its way has its path already."""
+def _attachments(session: Session, ids: set[str]) -> dict[str, FileEntry]:
+    """The attachments with these ids. Unfinished uploads count too, since their paths are reserved."""
     found = {entry.attachment_id: entry for entry in session.index.find(map(id_key, ids)).values()}
     unfinished = {
         each.upload_id: FileEntry(

@@ -1,4 +1,4 @@
-"""What stands at a workspace's paths while a commit is drafted: stored entries and drafted ones."""
+"""What is at each workspace path while a commit is drafted: stored entries and drafted ones."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,13 +9,13 @@ from holdall_service.protocol.paths import all_folders_of, folders_of
 
 
 class Tree:
-    """Every question is about paths that have been loaded, so that many cost one lookup."""
+    """Knows only the paths that it was given or has loaded, so that many paths cost one index lookup."""
 
     def __init__(self, session: Session, ids: dict[str, str], latest: dict[str, FileEntry]) -> None:
         self._session = session
         self._ids = dict(ids)
         self._latest = {path: latest[id_key(each)] for path, each in ids.items() if id_key(each) in latest}
-        self._once_folders: set[str] = set()
+        self._ever_had_children: set[str] = set()
         self._drafted: set[str] = set()
         self._drafted_folders: set[str] = set()
 
@@ -27,7 +27,7 @@ class Tree:
         found = self._session.index.find([*map(id_key, ids.values()), *map(folder_key, paths)])
         self._ids |= ids
         self._latest |= {path: found[id_key(each)] for path, each in ids.items() if id_key(each) in found}
-        self._once_folders.update(path for path in paths if folder_key(path) in found)
+        self._ever_had_children.update(path for path in paths if folder_key(path) in found)
 
     def id_of(self, path: str) -> str:
         return self._ids[path]
@@ -56,7 +56,9 @@ class Tree:
         if path in self._drafted_folders:
             return True
         # The index knows only that a folder once had entries. That is rare enough to read the log for.
-        return path in self._once_folders and not self._drafted.issuperset(self._stored_under.get(path, ()))
+        return path in self._ever_had_children and not self._drafted.issuperset(
+            self._stored_under.get(path, ())
+        )
 
     @cached_property
     def _stored_under(self) -> dict[str, list[str]]:

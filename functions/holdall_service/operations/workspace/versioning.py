@@ -1,4 +1,4 @@
-"""Drafting the next version of each path in a request, and a conflict copy of each write that lost."""
+"""Drafting the next version of each path in a request, and a conflict copy of each write that conflicts."""
 
 import itertools
 from dataclasses import replace
@@ -52,10 +52,10 @@ class Versioning:
         self._outcomes: dict[str, Outcome] = {}
 
     def apply(self) -> dict[int, Outcome]:
-        """Returns what the drafted events do not tell, by each change's place in the request."""
+        """Drafts the changes. Returns the outcomes of those with no event at their path, by position."""
         changes, tree = self._request.changes, self._tree
         stale = [each for each in changes if not _is_as_expected(each, tree.latest(each.path))]
-        # A deletion with `if_sha256` alone leaves other bytes in peace, and refuses nothing.
+        # A deletion with only `if_sha256` skips a file that has other bytes, and does not fail the request.
         refused = [each.path for each in stale if not each.delete or each.if_version is not None]
         if refused and not self._mark:
             raise VersionConflict(refused)
@@ -71,7 +71,9 @@ class Versioning:
         places = {each.path: place for place, each in enumerate(changes)}
         writes.sort(key=lambda each: (0, each.path) if each.folder else (1, ""))
         clashes = for_each_item(writes, self._write, place_of=lambda each: places[each.path])
-        self._keep_copies([(each, clash) for each, clash in zip(writes, clashes, strict=True) if clash])
+        self._add_conflict_copies(
+            [(each, clash) for each, clash in zip(writes, clashes, strict=True) if clash]
+        )
         for upload_id, blob in self._staged.items():
             kept = blob.object_id == upload_id and self.ledger.keeps(blob)
             settlement.take_staged(self._draft, self.uploads[upload_id], keep_object=kept)
@@ -82,10 +84,10 @@ class Versioning:
         if current and change.path not in self._stale:
             self._remove(current)
         else:
-            self._leave(change.path, conflict=current is not None)
+            self._leave_unchanged(change.path, conflict=current is not None)
 
     def _write(self, change: Change) -> str | None:
-        """If the write loses, returns the path at which it clashes."""
+        """If the write needs a conflict copy, returns the path at which it clashes."""
         path, tree = change.path, self._tree
         current, entry = tree.current(path), self._next_version(change, path)
         if held := self._reserved.get(path):
@@ -93,10 +95,10 @@ class Versioning:
                 raise unusable(path, "it is reserved for an upload")
             if entry.form or held.sha256 != entry.content.sha256:
                 return held.clash
-            self._leave(path)
-        elif current and _compared(current) == _compared(entry):
-            self._leave(path)
-        elif clash := self._file_and_folder(change, path):
+            self._leave_unchanged(path)
+        elif current and _versioned_fields(current) == _versioned_fields(entry):
+            self._leave_unchanged(path)
+        elif clash := self._file_folder_clash(change, path):
             if not self._mark:
                 raise Refusal(
                     Code.PATH_CONFLICT,
@@ -106,12 +108,12 @@ class Versioning:
         elif path not in self._stale or (change.folder and not current):
             self._add(entry)
         elif current and current.form == entry.form == "folder":
-            self._leave(path, conflict=True)
+            self._leave_unchanged(path, conflict=True)
         else:
             return path
         return None
 
-    def _file_and_folder(self, change: Change, path: str) -> str | None:
+    def _file_folder_clash(self, change: Change, path: str) -> str | None:
         current = self._tree.current(path)
         if current and not current.form:
             return None
@@ -119,22 +121,26 @@ class Versioning:
             path if not change.folder and self._tree.has_children(path) else None
         )
 
-    def _keep_copies(self, lost: list[tuple[Change, str]]) -> None:
+    def _add_conflict_copies(self, conflicting: list[tuple[Change, str]]) -> None:
         for attempt in itertools.count(1):
-            if not lost:
+            if not conflicting:
                 return
             mark = f"{self._mark}-{attempt}" if attempt > 1 else f"{self._mark}"
             paths = [
                 conflict_path(change.path, clash=self._tree.file_above(change.path) or clash, mark=mark)
-                for change, clash in lost
+                for change, clash in conflicting
             ]
             self._tree.load(paths)
-            lost = [each for each, path in zip(lost, paths, strict=True) if not self._copy(each[0], path)]
+            conflicting = [
+                each
+                for each, path in zip(conflicting, paths, strict=True)
+                if not self._try_conflict_copy(each[0], path)
+            ]
 
-    def _copy(self, change: Change, path: str) -> bool:
-        """False if that name is taken."""
+    def _try_conflict_copy(self, change: Change, path: str) -> bool:
+        """Stores the change as a conflict copy at `path`. False if that path is taken."""
         current = self._tree.current(path)
-        if (current and not (change.folder and current.form == "folder")) or self._file_and_folder(
+        if (current and not (change.folder and current.form == "folder")) or self._file_folder_clash(
             change, path
         ):
             return False
@@ -174,7 +180,7 @@ class Versioning:
     def _add(self, entry: FileEntry) -> None:
         assert entry.path
         if (current := self._tree.current(entry.path)) and current.form != entry.form:
-            # Those who follow files alone must hear that one is gone.
+            # The path changes type. Delete first, so that readers of file events alone see a file go.
             self._remove(current)
             entry.version += 1
         self._append(entry)
@@ -187,7 +193,7 @@ class Versioning:
         self._tree.put(entry.relative_path, entry)
         self.ledger.add(entry)
 
-    def _leave(self, path: str, *, conflict: bool = False) -> None:
+    def _leave_unchanged(self, path: str, *, conflict: bool = False) -> None:
         latest = self._tree.latest(path)
         self._outcomes[path] = Outcome(latest.version if latest else 0, conflict)
 
@@ -219,7 +225,7 @@ def _is_as_expected(change: Change, latest: FileEntry | None) -> bool:
 
 
 def _inherit(entry: FileEntry, old: FileEntry, change: Change) -> None:
-    """What a change does not say stays as it was."""
+    """Fields that the change leaves out keep their previous values."""
     entry.change, entry.kind = "updated", entry.kind or old.kind
     if not change.name:
         entry.name = old.name
@@ -232,6 +238,6 @@ def _inherit(entry: FileEntry, old: FileEntry, change: Change) -> None:
             entry.mode = old.mode | 0o100 | (old.mode & 0o444) >> 2 if entry.executable else old.mode & ~0o111
 
 
-def _compared(entry: FileEntry) -> tuple[object, ...]:
-    """A new time alone makes no version."""
+def _versioned_fields(entry: FileEntry) -> tuple[object, ...]:
+    """The fields whose change makes a new version. The modification time is not one."""
     return entry.content.sha256, entry.form, entry.permissions, entry.name, entry.kind, entry.description

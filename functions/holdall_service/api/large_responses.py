@@ -1,4 +1,4 @@
-"""Getting a large JSON answer past Lambda's limit: compressed if the caller takes that, and else spilled."""
+"""Fitting a large JSON response into Lambda's limit: by gzip if accepted, or by a redirect to the bucket."""
 
 import json
 import re
@@ -19,9 +19,9 @@ _TAKES_GZIP = re.compile(r"(?:^|,)\s*gzip\s*(?:,|$|;\s*q=(?:1|0\.0*[1-9]))", re.
 _GZIP_FORMAT = 16 + isal_zlib.MAX_WBITS
 
 
-def fitted(request: Request, response: Response, session: Session) -> Response:
+def fit_for_lambda(request: Request, response: Response, session: Session) -> Response:
     body, headers = bytes(response.body), response.headers
-    # A user's own file has an ETag. It is 1 MiB at most, and a range counts its bytes as they are.
+    # A user's own file has an ETag. Leave it alone: it is 1 MiB at most, and ranges count unzipped bytes.
     is_ours = headers.get("Content-Type") == "application/json" and "ETag" not in headers
     if not is_ours or len(body) < _WORTH_COMPRESSING_BYTES:
         return response
@@ -37,7 +37,7 @@ def fitted(request: Request, response: Response, session: Session) -> Response:
 
 
 def _fits_as_text(body: bytes) -> bool:
-    # Escapes make a byte six at most, so most answers need no counting.
+    # Escaping turns one byte into six at most, so most responses need no exact count.
     if len(body) * 6 < _LAMBDA_BYTES:
         return True
     return len(body) < _LAMBDA_BYTES and len(json.dumps(body.decode())) < _LAMBDA_BYTES
