@@ -7,6 +7,7 @@ from holdall._workspace.local import Local
 from holdall._workspace.reports import Skipped
 from holdall._workspace.scan import Scan
 from holdall._workspace.state import State, mode_of
+from holdall_service.protocol.names import UPLOADS_FOLDER
 from holdall_service.protocol.paths import FOLDER_MODE, all_folders_of, is_within, unwritable_because
 
 
@@ -47,9 +48,14 @@ def differences(local: Local, scan: Scan, *, force: bool = False) -> Differences
     gone -= {each for each in state.open_folders if each in gone and state.files[each].type == "folder"}
 
     unmounted_paths = {each.path for each in unmounted}
+    in_attachments = {path for path in written if path.startswith(f"{UPLOADS_FOLDER}/")} - state.files.keys()
+    foreign = local.uploads_of_other_sessions() if in_attachments else set()
     for path in list(written):
         if is_within(path, unmounted_paths):
             written.remove(path)
+        elif path in foreign and path in in_attachments:
+            written.remove(path)
+            skipped.append(Skipped(path, "an upload of another session"))
         elif reason := unwritable_because(path, is_folder=entries[path].is_folder):
             written.remove(path)
             skipped.append(Skipped(path, reason))

@@ -34,12 +34,22 @@ class Local:
         """Also records what a killed pull had done: a draft that is gone was renamed into place."""
         if not re.fullmatch("[0-9a-f]{32}", workspace_id):
             raise UnexpectedAnswer("The service gave a malformed workspace id.")
+        self._workspace_id = workspace_id
         with local_file("read", self.folder):
             self.state = state = State(self.root, workspace_id)
             done = {
                 path: known for path, (draft, known) in state.arriving.items() if self._arrived(path, draft)
             }
         state.update(files=done, arriving=dict.fromkeys(state.arriving))
+
+    def uploads_of_other_sessions(self) -> set[str]:
+        """What pulls of other sessions put in this folder. It may be another customer's."""
+        names = (
+            each.stem.removeprefix("workspace-")
+            for each in (self.folder / STATE_FOLDER).glob("workspace-*.jsonl")
+        )
+        states = (State(self.root, each) for each in names if each != self._workspace_id)
+        return {path for state in states for path, known in state.files.items() if known.type == "upload"}
 
     def _arrived(self, path: str, draft: str | None) -> bool:
         if draft is None:

@@ -384,6 +384,13 @@ def test_under_attachments_only_an_upload_itself_is_not_stored(session, here, th
     assert there.push().cursor == pushed.cursor
 
 
+def test_a_folder_never_carries_one_sessions_uploads_into_another(client, session, here):
+    upload = session.upload(b"private", name="in.csv")
+    here.pull()
+    pushed = client.create_session().workspace("a").push()
+    assert (pushed.created, pushed.skipped[0].path) == ([], f"attachments/{upload.attachment_id}/in.csv")
+
+
 def test_many_large_files_share_their_requests_and_are_not_sent_twice(session, here, there, relay):
     fill("a", {f"{n}.jpg": noise(MIB + 1 + n, n) for n in range(40)})
     assert len(here.push().created) == 40
