@@ -1,1 +1,1 @@
-"""Holdall beside its peers, on stand-ins for AWS behind a shaped link."""
+"""Times Holdall and similar tools (its peers) on local stand-ins for AWS. See docs/performance.md."""

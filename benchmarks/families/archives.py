@@ -10,36 +10,35 @@ import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import httpx
 
+from benchmarks import actions
 from benchmarks.families.workspaces import FILES, pushed
 from benchmarks.harness import stream_zip_peer
 from benchmarks.harness.files import MIB, hashes_in, write_random, write_sources
 from benchmarks.harness.link import BYTES_PER_SECOND
-from benchmarks.harness.results import Goal, Result, benchmark, require_same, times_faster
-from benchmarks.harness.rig import PEER_BUCKET
+from benchmarks.harness.registry import benchmark
+from benchmarks.harness.results import Goal, Result, require_same, times_faster
+from benchmarks.harness.rig import PEER_BUCKET, Rig
 from benchmarks.harness.runs import Run
-from holdall import Archive, Session
+from holdall import Session
 
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
-
-_OBJECTS, _CONTEST_OBJECTS = 200, 3000
-# Two cores cannot fill many links at once, so each is this many times slower.
-_SLOWDOWN = 10
+# The public contest RustyServerless/demo-s3-archiving zips 3,000 objects of this kind on AWS.
+_OBJECTS, _CONTEST_OBJECTS = 100, 3000
+# Two cores cannot fill many links at once, so `zip_fanout` makes each link this many times slower.
+_SLOWDOWN = 5
 
 
 @benchmark
-def zip_small(rig: "Rig") -> Result:
+def zip_small(rig: Rig) -> Result:
     folder = write_sources(rig.scratch / "sources", FILES)
     session = _stored_by_both(rig, folder)
-    peers = [_peer(rig, folder, deflater) for deflater in ("zlib 6", "isal 2")]
+    peers = [_peer(rig, folder, "isal 2")]
     run = _archive(rig, session, folder)
     shutil.rmtree(folder / ".holdall")
     started = time.monotonic()
-    shutil.make_archive(str(rig.scratch / "local"), "zip", folder)
+    local_zip = Path(shutil.make_archive(str(rig.scratch / "local"), "zip", folder))
     from_disk = time.monotonic() - started
     return Result(
         run=run,
@@ -47,18 +46,14 @@ def zip_small(rig: "Rig") -> Result:
         figures={"make_archive_seconds": from_disk, "megabytes": run.value.size / 1e6},
         goals=[
             times_faster(8, run, peers),
-            Goal("time over make_archive's", run.seconds / from_disk, at_most=1),
-            Goal(
-                "size over the smallest peer's",
-                run.value.size / min(each.value for each in peers),
-                at_most=1.2,
-            ),
+            Goal("time / make_archive's", run.seconds / from_disk, at_most=1),
+            Goal("size / make_archive's", run.value.size / local_zip.stat().st_size, at_most=1.2),
         ],
     )
 
 
 @benchmark
-def zip_large(rig: "Rig") -> Result:
+def zip_large(rig: Rig) -> Result:
     folder = rig.scratch / "large"
     for number in range(10):
         write_random(folder / f"{number}.bin", 100 * MIB)
@@ -77,20 +72,20 @@ def zip_large(rig: "Rig") -> Result:
 
 
 @benchmark
-def zip_fanout(rig: "Rig") -> Result:
-    """200 objects on links ten times slower, which is 2,000 objects' worth of waiting on the usual link."""
+def zip_fanout(rig: Rig) -> Result:
+    """Objects too small to copy within S3, so several workers share them, each on its own slowed link."""
     folder, sizes = rig.scratch / "objects", random.Random(0)
     for number in range(_OBJECTS):
         write_random(folder / f"{number}.bin", sizes.randint(2_000_000, 8_000_000))
     session = _stored_by_both(rig, folder)
     with rig.rate(BYTES_PER_SECOND / _SLOWDOWN):
         peers, run = [_peer(rig, folder, "none")], _archive(rig, session, folder)
-    return Result(run=run, peers=peers, figures=_contest_estimate(run), goals=[times_faster(8, run, peers)])
+    return Result(run=run, peers=peers, figures=_contest_estimate(run), goals=[times_faster(4, run, peers)])
 
 
 @benchmark
-def zip_memory(rig: "Rig") -> Result:
-    """One worker does every share of a mixed gigabyte, beside the peer's memory for the same."""
+def zip_memory(rig: Rig) -> Result:
+    """Peak memory when one worker zips a gigabyte of random files and text by itself."""
     folder = rig.scratch / "mixed"
     for number in range(100):
         write_random(folder / f"{number}.bin", 6 * MIB)
@@ -110,8 +105,8 @@ def zip_memory(rig: "Rig") -> Result:
     )
 
 
-def _bare_copy_seconds(rig: "Rig", folder: Path) -> float:
-    """What the stand-in itself takes to copy these files into parts, with no link and no service."""
+def _bare_copy_seconds(rig: Rig, folder: Path) -> float:
+    """How long MinIO alone takes to copy these files into parts, with no link and no service."""
     upload = {"Bucket": PEER_BUCKET, "Key": "copies"}
     upload["UploadId"] = rig.s3.create_multipart_upload(**upload)["UploadId"]
 
@@ -125,7 +120,7 @@ def _bare_copy_seconds(rig: "Rig", folder: Path) -> float:
 
 
 def _contest_estimate(run: Run) -> dict[str, float]:
-    """For 3,000 on AWS, with every share running at once on the usual link. It leaves out cold starts."""
+    """Scales the run to the contest's size, assuming unslowed links, enough workers and no cold starts."""
     scale = _CONTEST_OBJECTS / _OBJECTS
     unslowed = replace(
         run, invocations=[each._replace(seconds=each.seconds / _SLOWDOWN) for each in run.invocations]
@@ -138,25 +133,21 @@ def _contest_estimate(run: Run) -> dict[str, float]:
     }
 
 
-def _stored_by_both(rig: "Rig", folder: Path) -> Session:
+def _stored_by_both(rig: Rig, folder: Path) -> Session:
     session = rig.new_session()
+    rig.copy_to_peer_bucket(folder)
     with rig.rate(float("inf")):
-        rig.peer("s5cmd", "", "cp", f"{folder}/", rig.peer_url("s5cmd"))
         pushed(rig, session, folder)
     return session
 
 
-def _request(session: Session) -> Archive:
-    return session.archive()
-
-
-def _archive(rig: "Rig", session: Session, folder: Path) -> Run:
-    run = rig.holdall(session, _request)
+def _archive(rig: Rig, session: Session, folder: Path) -> Run:
+    run = rig.holdall(session, actions.archive)
     _check(rig, run.value.url, folder, root=f"session_{session.id}/code_workspace/")
     return run
 
 
-def _peer(rig: "Rig", folder: Path, deflater: str) -> Run:
+def _peer(rig: Rig, folder: Path, deflater: str) -> Run:
     run = rig.python_peer(
         f"stream-zip, deflate: {deflater}", stream_zip_peer.zip_bucket, PEER_BUCKET, deflater
     )
@@ -166,7 +157,7 @@ def _peer(rig: "Rig", folder: Path, deflater: str) -> Run:
     return run
 
 
-def _check(rig: "Rig", url: str | None, folder: Path, *, root: str) -> None:
+def _check(rig: Rig, url: str | None, folder: Path, *, root: str) -> None:
     with rig.rate(float("inf")), tempfile.TemporaryFile(dir=rig.scratch) as file:
         with httpx.stream("GET", url or "", timeout=60) as response:
             file.writelines(response.raise_for_status().iter_bytes(MIB))

@@ -1,16 +1,12 @@
 """What a product would pay in a month at list prices, from the counted requests of one typical session."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING
-
+from benchmarks import actions
 from benchmarks.harness.files import write_random, write_sources
-from benchmarks.harness.results import Result, benchmark
-from holdall import Session
+from benchmarks.harness.registry import benchmark
+from benchmarks.harness.results import Result
+from benchmarks.harness.rig import Rig
 
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
-
-_SESSIONS_A_MONTH = (1000, 100_000, 10_000_000)
+SESSIONS_A_MONTH = (1000, 100_000, 10_000_000)
 _TURNS, _FILES_A_TURN = 5, 20
 _SWEEPS_A_MONTH = 730 * 60
 # USD in us-east-1, first tier.
@@ -19,12 +15,13 @@ _SOCKET_MINUTES = 30
 
 
 @benchmark
-def monthly_cost(rig: "Rig") -> Result:
+def monthly_cost(rig: Rig) -> Result:
     """A session has 3 uploads of 1 MB and 5 turns that write 20 files each. It is zipped and kept a month."""
     sources = sorted(write_sources(rig.scratch / "sources", _TURNS * _FILES_A_TURN).rglob("*.py"))
     uploads = [write_random(rig.scratch / "uploads" / f"{number}.bin", 1_000_000) for number in range(3)]
     session = rig.new_session()
-    run = rig.holdall(session, _converse, uploads, sources, rig.scratch / "work")
+    turns = [sources[turn::_TURNS] for turn in range(_TURNS)]
+    run = rig.holdall(session, actions.converse, uploads, turns, rig.scratch / "work")
     sweep = rig.idle_sweep()
     to_clients = sum(each.received for each in run.exchanges if each.side == "client")
     commits = sum(each.function == "BroadcastFunction" for each in run.invocations)
@@ -34,19 +31,6 @@ def monthly_cost(rig: "Rig") -> Result:
         "transfer": to_clients / 1e9 * _GB_OUT,
     }
     figures = {"sweeper_usd": sweep.estimated_usd * _SWEEPS_A_MONTH}
-    for sessions in _SESSIONS_A_MONTH:
+    for sessions in SESSIONS_A_MONTH:
         figures |= {f"{name}_usd_for_{sessions}": cost * sessions for name, cost in each_session.items()}
     return Result(run=run, peers=[sweep], figures=figures, goals=[])
-
-
-def _converse(session: Session, uploads: list[Path], sources: list[Path], folder: Path) -> int:
-    """Returns the archive's size."""
-    attached, workspace = [session.upload(each) for each in uploads], session.workspace(folder)
-    for turn in range(_TURNS):
-        session.prompt(folder, messages=[session.send("Go on", attachments=[] if turn else attached)])
-        with workspace.step("agent"):
-            for number, source in enumerate(sources[turn::_TURNS]):
-                (folder / f"{turn}-{number}.py").write_bytes(source.read_bytes())
-        session.read(list(session.listing().attachments)[-1])
-    session.close()
-    return session.download_archive(folder.parent / "all.zip").stat().st_size

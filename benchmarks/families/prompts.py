@@ -1,37 +1,34 @@
-"""Projecting a long history with photos, for the first time and again."""
+"""Turning a long history with photos into model input, the first time and again."""
 
 import base64
 import io
 import random
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from benchmarks.harness.results import BenchmarkError, Result, benchmark, middle_of_three, times_faster
-from holdall import Session
-from holdall_service.protocol.projections import NewProjection, Projection
-
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
+from benchmarks import actions
+from benchmarks.harness.errors import BenchmarkError
+from benchmarks.harness.registry import benchmark
+from benchmarks.harness.results import Result, median_of_three, times_faster
+from benchmarks.harness.rig import Rig
 
 _TURNS, _PHOTOS = 50, 20
 _SIZE = (4032, 3024)
 
 
 @benchmark
-def projection(rig: "Rig") -> Result:
-    """The middle of three later runs, beside the first. The cited files are on disk before either."""
+def projection(rig: Rig) -> Result:
+    """Compares a repeated prompt with the first. The attached files are already on disk for both."""
     session, folder = rig.new_session(), rig.scratch / "work"
     with rig.rate(float("inf")):
         for turn in range(_TURNS):
             photos = [session.upload(_photo(turn), name=f"{turn}.jpg")] if turn < _PHOTOS else []
             session.send(f"Turn {turn}", attachments=photos)
         session.prompt(folder)
-    first = rig.holdall(session, _prompt, folder)
-    second = middle_of_three(lambda: rig.holdall(session, _prompt, folder))
-    in_one_answer = rig.holdall(session, _project, folder)
+    first = rig.holdall(session, actions.prompt, folder)
+    second = median_of_three(lambda: rig.holdall(session, actions.prompt, folder))
+    in_one_answer = rig.holdall(session, actions.prompt_over_http, folder)
     images = [
         part for turn in second.value if isinstance(turn["content"], list) for part in turn["content"][1:]
     ]
@@ -46,19 +43,8 @@ def projection(rig: "Rig") -> Result:
     return Result(run=second, peers=[first], figures=figures, goals=[times_faster(5, second, [first])])
 
 
-def _prompt(session: Session, folder: Path) -> list[dict[str, Any]]:
-    return session.prompt(folder, format="anthropic", vision=True)
-
-
-def _project(session: Session, folder: Path) -> list[dict[str, Any]]:
-    """As plain HTTP gives it, with the images inside."""
-    wanted = NewProjection(format="anthropic", vision=True, root=str(folder))
-    route = f"/api/sessions/{session.id}/projection"
-    return session._loop.run(lambda: session._inner._api.post(route, Projection, wanted)).messages
-
-
 def _photo(seed: int) -> bytes:
-    """Made up, with shapes at several scales and a sensor's grain, so that it weighs what a phone's does."""
+    """A synthetic JPEG with coarse shapes and fine noise, which make it as large as a phone's photo."""
     source = random.Random(seed)
 
     def layer(width: int, height: int) -> Image.Image:

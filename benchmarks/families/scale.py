@@ -8,32 +8,32 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import httpx
 from websockets.sync.client import connect
 
-from benchmarks.families.folders import write_log, write_photos
-from benchmarks.families.uploads import upload_each
+from benchmarks import actions
+from benchmarks.harness.errors import BenchmarkError
 from benchmarks.harness.files import MIB, write_random
-from benchmarks.harness.results import BenchmarkError, Goal, Result, benchmark
+from benchmarks.harness.registry import benchmark
+from benchmarks.harness.results import Goal, Result
+from benchmarks.harness.rig import Rig
 from benchmarks.harness.runs import Run
 from holdall import File, Holdall, Session
 from holdall_infra.local import LocalStack
 
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
-
 SIZES = (10, 5000, 50_000)
+# Calls whose time must not grow with the session.
 _FLAT = ("meta", "read", "events", "upload")
 _COMMITS = 200
 _IDLE_SECONDS = 5
 
 
 @benchmark
-def every_call(rig: "Rig") -> Result:
+def every_call(rig: Rig) -> Result:
     """The files are like a node project's: small, and deep in folders. A command includes Python's start."""
-    figures, inputs = {}, [write_photos(rig.scratch / "photos"), write_log(rig.scratch / "log")]
+    figures = {}
     for size in SIZES:
         folder = rig.scratch / str(size)
         for number in range(size):
@@ -42,22 +42,22 @@ def every_call(rig: "Rig") -> Result:
             path.write_text(f"export const value{number} = {list(range(number % 300))};\n")
         headers = {"Authorization": f"Bearer {rig.token}"}
         with httpx.Client(base_url=rig.client.url, headers=headers, follow_redirects=True) as http:
-            for name, seconds in _time_each(rig, rig.new_session(), folder, http, inputs).items():
+            for name, seconds in _time_each(rig, rig.new_session(), folder, http).items():
                 figures[f"{name} at {size}"] = seconds
     small, large = (sum(figures[f"{name} at {size}"] for name in _FLAT) for size in (SIZES[0], SIZES[-1]))
     return Result(
         run=Run(label="Holdall", started=0, seconds=large, exchanges=[]),
         peers=[Run(label="the same calls at 10 files", started=0, seconds=small, exchanges=[])],
         figures=figures,
-        goals=[Goal(f"time of {', '.join(_FLAT)} over that at 10 files", large / small, at_most=1.25)],
+        goals=[Goal(f"time of {', '.join(_FLAT)} / that at 10 files", large / small, at_most=1.25)],
     )
 
 
 @benchmark
-def live_events(rig: "Rig") -> Result:
-    """In local mode, from sending a change to receiving its frame. The commit is within that."""
+def live_events(rig: Rig) -> Result:
+    """In local mode, the time from sending a change to receiving its WebSocket frame, commit included."""
     session = rig.new_session()
-    idle = rig.holdall(session, _wait_idly)
+    idle = rig.holdall(session, actions.long_poll, _IDLE_SECONDS)
     with LocalStack(rig.scratch / "local") as stack, Holdall(stack.url, stack.token) as client:
         live = client.create_session()
         with connect(f"{stack.ws_url}?token={stack.token}&session_id={live.id}") as socket:
@@ -83,16 +83,7 @@ def live_events(rig: "Rig") -> Result:
     )
 
 
-def _wait_idly(session: Session) -> None:
-    api = session._inner._api
-    session._loop.run(
-        lambda: api._call("GET", f"/api/sessions/{session.id}/events", query={"wait_seconds": _IDLE_SECONDS})
-    )
-
-
-def _time_each(
-    rig: "Rig", session: Session, folder: Path, http: httpx.Client, inputs: list[Path]
-) -> dict[str, float]:
+def _time_each(rig: Rig, session: Session, folder: Path, http: httpx.Client) -> dict[str, float]:
     seconds: dict[str, float] = {}
 
     def timed(name: str, call: Callable[[], object], *, tries: int = 1) -> None:
@@ -175,7 +166,7 @@ def _time_each(
         "unchanged push": workspace.push,
     }
     for name, call in quick.items():
-        timed(name, call, tries=5)
+        timed(name, call, tries=5 if name in _FLAT else 3)
     timed("listing", session.listing)
     timed("pull", session.workspace(target / "pulled").pull)
     timed("unchanged pull", session.workspace(target / "pulled").pull)
@@ -212,9 +203,7 @@ def _time_each(
     timed("purge", lambda: session.purge(file_id))
     timed("holdall watch", watch_once)
     separate = [write_random(target / "separate" / f"{number}.bin", 10_000) for number in range(200)]
-    timed("separate uploads", lambda: upload_each(session, separate))
-    for each in inputs:
-        timed(f"push of the {each.name}", session.workspace(each).push)
+    timed("separate uploads", lambda: actions.upload_each(session, separate))
     timed("close", session.close)
     timed("holdall session close", command("session", "close", session.id))
     timed("delete", session.delete)

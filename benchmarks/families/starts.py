@@ -6,23 +6,23 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from benchmarks.harness import cold_function
+from benchmarks.harness.errors import BenchmarkError
 from benchmarks.harness.programs import BUILD
-from benchmarks.harness.results import BenchmarkError, Goal, Result, benchmark
+from benchmarks.harness.registry import benchmark
+from benchmarks.harness.results import Goal, Result
+from benchmarks.harness.rig import Rig
 from benchmarks.harness.runs import Run
 
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
-
-_TRIES, _COLD_TRIES = 5, 21
+_TRIES, _COLD_TRIES = 5, 11
 _FUNCTIONS_DIR = Path(__file__).parents[2] / "functions"
 
 
 @benchmark
-def cold_start(rig: "Rig") -> Result:
-    """Import and first event, the median of many turns, with compiled files in place on both sides."""
+def cold_start(rig: Rig) -> Result:
+    """Median time to import a function and handle its first event, with bytecode already compiled."""
     events = _first_events(rig.new_session().id, rig.token)
     environment = rig.function_environment() | {"PYTHONPATH": str(_FUNCTIONS_DIR)}
     tries = [
@@ -36,7 +36,7 @@ def cold_start(rig: "Rig") -> Result:
         figures={f"{name}_seconds": seconds for name, seconds in usual.items()},
         goals=[
             Goal(
-                f"{name}'s time over the peer's",
+                f"{name}'s time / the empty app's",
                 seconds / empty,
                 at_most=1.25 if name == "api" else 1,
             )
@@ -46,8 +46,8 @@ def cold_start(rig: "Rig") -> Result:
 
 
 @benchmark
-def command_start(rig: "Rig") -> Result:
-    """The best of five, beside a Python that does nothing."""
+def command_start(rig: Rig) -> Result:
+    """The best of five, compared with a Python that does nothing."""
     holdall = str(Path(sys.executable).with_name("holdall"))
     dev = [holdall, "dev", "--port", "0", "--no-open", "--data-dir", str(rig.scratch / "dev")]
     bare, helping, ready = (

@@ -2,44 +2,39 @@
 
 import random
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from benchmarks import actions
 from benchmarks.harness.files import MIB, hashes_in, write_random
+from benchmarks.harness.registry import benchmark
 from benchmarks.harness.results import (
     Goal,
     Result,
-    benchmark,
     fastest,
-    middle_of_three,
+    median_of_three,
     require_same,
     times_faster,
 )
+from benchmarks.harness.rig import Rig
 from benchmarks.harness.runs import Run
 from holdall import Attachment, Session
-
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
 
 _LARGE_BYTES = 1024 * MIB
 _SMALL_FILES = 200
 _SMALL_BYTES = (1_000, 20_000)
-# rclone at its fastest: it hashes nothing, and looks neither before nor after.
-RCLONE_UNCHECKED = (
+# rclone at its fastest: it hashes nothing, and does not check the destination before or after a copy.
+_RCLONE_UNCHECKED = (
     "--no-check-dest --ignore-checksum --s3-no-head --s3-disable-checksum --s3-use-unsigned-payload=true"
 )
 
 
 @benchmark
-def upload_large(rig: "Rig") -> Result:
-    """Timed until the bucket has joined the parts. The service then reads the file back, until `ready`."""
+def upload_large(rig: Rig) -> Result:
+    """Timed until S3 has the whole file. `ready_seconds` adds the service's reading it back to verify it."""
     folder = _large_file(rig)
     run = _upload(rig, rig.new_session(), folder)
-    peers = [
-        copied_by_peer(rig, folder, "rclone", f"--s3-upload-concurrency {streams} --s3-chunk-size {part}")
-        for streams, part in [(4, "16M"), (8, "8M"), (16, "32M")]
-    ]
+    # The link limits rclone, so other settings take the same time.
+    peers = [copied_by_peer(rig, folder, "rclone", "--s3-upload-concurrency 8 --s3-chunk-size 8M")]
     stored = run.seconds_until("CompleteMultipartUpload")
     assert run.peak_bytes
     return Result(
@@ -48,19 +43,19 @@ def upload_large(rig: "Rig") -> Result:
         peers=peers,
         figures={"ready_seconds": run.seconds},
         goals=[
-            Goal("time over the peer's", stored / fastest(peers).seconds, at_most=1.15),
+            Goal("time / the best peer's", stored / fastest(peers).seconds, at_most=1.15),
             Goal("client's peak MB", run.peak_bytes / 1e6, at_most=200),
         ],
     )
 
 
 @benchmark
-def upload_again(rig: "Rig") -> Result:
-    """Holdall compares content, so its peer does. Trusting the size and time is shown beside it."""
+def upload_again(rig: Rig) -> Result:
+    """Both sides compare content. rclone's time when it compares only size and date is an extra figure."""
     folder, session = _large_file(rig), rig.new_session()
     with rig.rate(float("inf")):
         _upload(rig, session, folder)
-        rig.peer("rclone", "", "copy", folder, rig.peer_url("rclone"))
+    rig.execute(["rclone", "copy", folder, rig.peer_url("rclone")], shaped=False)
     # The best of three, since a first reading may find the file gone from the page cache.
     run = fastest([_upload(rig, session, folder) for _ in range(3)])
     by_content, by_time = (
@@ -77,9 +72,9 @@ def upload_again(rig: "Rig") -> Result:
 
 
 @benchmark
-def upload_small(rig: "Rig") -> Result:
+def upload_small(rig: Rig) -> Result:
     """Timed until every file is `ready`: verified, typed and in the event log. The peers only store."""
-    run, peers = _small_files(rig, _upload_many)
+    run, peers = _small_files(rig, actions.upload_many)
     return Result(
         run=run,
         peers=peers,
@@ -88,39 +83,26 @@ def upload_small(rig: "Rig") -> Result:
 
 
 @benchmark
-def upload_separately(rig: "Rig") -> Result:
+def upload_separately(rig: Rig) -> Result:
     """The same files, each by a call of its own, from 32 threads."""
-    run, peers = _small_files(rig, upload_each)
+    run, peers = _small_files(rig, actions.upload_each)
     return Result(run=run, peers=peers, goals=[times_faster(2, run, peers)])
 
 
-def _small_files(rig: "Rig", action: Callable[..., list[Attachment]]) -> tuple[Run, list[Run]]:
+def _small_files(rig: Rig, action: Callable[..., list[Attachment]]) -> tuple[Run, list[Run]]:
     folder, sizes = rig.scratch / "small", random.Random(0)
     for number in range(_SMALL_FILES):
         write_random(folder / f"{number:03}.bin", sizes.randint(*_SMALL_BYTES))
-    run = middle_of_three(lambda: _upload(rig, rig.new_session(), folder, action))
-    return run, [
-        copied_by_peer(rig, folder, program, f"{option} {streams}")
-        for program, option in [("rclone", "--transfers"), ("s5cmd", "--numworkers")]
-        for streams in (32, 64, 256)
-    ]
+    run = median_of_three(lambda: _upload(rig, rig.new_session(), folder, action))
+    return run, [copied_by_peer(rig, folder, "s5cmd", f"--numworkers {streams}") for streams in (32, 64, 256)]
 
 
-def _large_file(rig: "Rig") -> Path:
+def _large_file(rig: Rig) -> Path:
     return write_random(rig.scratch / "large" / "large.bin", _LARGE_BYTES).parent
 
 
-def _upload_many(session: Session, paths: list[Path]) -> list[Attachment]:
-    return session.upload_many(paths)
-
-
-def upload_each(session: Session, paths: list[Path]) -> list[Attachment]:
-    with ThreadPoolExecutor(32) as threads:
-        return list(threads.map(session.upload, paths))
-
-
 def _upload(
-    rig: "Rig", session: Session, folder: Path, action: Callable[..., list[Attachment]] = _upload_many
+    rig: Rig, session: Session, folder: Path, action: Callable[..., list[Attachment]] = actions.upload_many
 ) -> Run:
     run = rig.holdall(session, action, sorted(folder.iterdir()))
     stored = {each.name: rig.stored_hash(session, each.attachment_id) for each in run.value}
@@ -128,8 +110,8 @@ def _upload(
     return run
 
 
-def copied_by_peer(rig: "Rig", folder: Path, program: str, settings: str) -> Run:
-    command = ["copy", *RCLONE_UNCHECKED.split()] if program == "rclone" else ["cp"]
+def copied_by_peer(rig: Rig, folder: Path, program: str, settings: str) -> Run:
+    command = ["copy", *_RCLONE_UNCHECKED.split()] if program == "rclone" else ["cp"]
     run = rig.peer(program, settings, *command, f"{folder}/", rig.peer_url(program))
     require_same(rig.peer_hashes(), hashes_in(folder), where=f"{program}'s copy")
     rig.empty_peer_bucket()

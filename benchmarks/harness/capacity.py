@@ -1,6 +1,6 @@
 """DynamoDB's capacity units, worked out from the requests and answers by its published rules.
 
-The wire does not show the size of an item that is deleted, updated or replaced, so those are lower bounds.
+Requests do not show the size of an item that is deleted, updated or replaced, so those are lower bounds.
 """
 
 import json
@@ -17,7 +17,7 @@ _READ_UNIT_BYTES = 4096
 
 
 def write_units(exchanges: Iterable[Exchange]) -> Counter[str]:
-    """By partition key, with those of the sweeper's index. A write that fails its condition counts too."""
+    """Units by partition key, the sweeper's index included. A write whose condition fails counts too."""
     units: Counter[str] = Counter()
     indexed: dict[str, tuple[str, str] | None] = {}
     for exchange in exchanges:
@@ -35,7 +35,7 @@ def write_units(exchanges: Iterable[Exchange]) -> Counter[str]:
 
 
 def read_units(exchanges: Iterable[Exchange]) -> int:
-    """As if every read were consistent."""
+    """Prices every read as strongly consistent."""
     return sum(max(1, math.ceil(size / _READ_UNIT_BYTES)) for each in exchanges for size in _reads(each))
 
 
@@ -53,7 +53,7 @@ def _writes(exchange: Exchange) -> Iterator[tuple[str, Json]]:
 
 
 def _reads(exchange: Exchange) -> list[int]:
-    """The sizes that are each rounded up to a unit. An item that is not there costs one as well."""
+    """The size of each separately billed read. A missing item has size 0, and still costs a unit."""
     match exchange.operation:
         case "GetItem":
             return [_item_bytes(json.loads(exchange.answer).get("Item", {}))]

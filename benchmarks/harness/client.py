@@ -1,4 +1,4 @@
-"""Timing a function in a new process, so that its memory is its own."""
+"""Timing a function in a new process, so that the peak memory is that function's alone."""
 
 import multiprocessing
 import time
@@ -33,7 +33,7 @@ def timed(action: Callable[..., Any], *arguments: Any) -> Timing:
 def timed_on_session(
     connection: dict[str, Any], session_id: str, action: Callable[..., Any], *arguments: Any
 ) -> Timing:
-    # httpx loads this on first use. Loading code is not timed, for the peers either.
+    # httpx imports anyio's back end on first use. Do that now, since no side's start-up is timed.
     anyio.run(anyio.sleep, 0)
     with Holdall(**connection) as client:
         return timed(action, client.session(session_id), *arguments)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 
 def empty_app():  # type: ignore[no-untyped-def]
-    """The least that a FastAPI function with the API's two clients could do."""
+    """The baseline: a FastAPI function with one route and the same two AWS clients as the API."""
     import boto3
     from fastapi import FastAPI
     from mangum import Mangum

@@ -4,10 +4,12 @@ import hashlib
 import random
 import sysconfig
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 MIB = 1024 * 1024
 _SOURCES, _SOURCE_BYTES = 5000, 10_000
+_PACKAGES = Path(sysconfig.get_path("purelib"))
 
 
 def write_random(path: Path, size: int) -> Path:
@@ -23,29 +25,34 @@ def write_random(path: Path, size: int) -> Path:
 def write_sources(folder: Path, count: int) -> Path:
     """Real Python files of the installed packages, 10 KB on average.
 
-    Past 5,000 they repeat, each round in another folder and with another last line.
+    Past 5,000 they repeat, each time in another folder and with another last line.
     """
-    packages = Path(sysconfig.get_path("purelib"))
-    candidates = sorted(packages.rglob("*.py"))
+    chosen = _chosen_sources()
+    for number in range(count):
+        turn, source = number // len(chosen), chosen[number % len(chosen)]
+        target = folder / f"copy{turn}" / source.relative_to(_PACKAGES)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(source.read_bytes() + (b"\n# %d\n" % turn if turn else b""))
+    return folder
+
+
+@cache
+def _chosen_sources() -> list[Path]:
+    candidates = sorted(_PACKAGES.rglob("*.py"))
     random.Random(0).shuffle(candidates)
     chosen, total = [], 0
     for path in candidates:
         size = path.stat().st_size
-        # Whichever keeps the running average near its aim.
+        # Takes a file only if the average size stays near `_SOURCE_BYTES`.
         if (
             abs(total + size - _SOURCE_BYTES * (len(chosen) + 1)) < 50 * _SOURCE_BYTES
             and len(chosen) < _SOURCES
-            # A push would skip a test key, and the peers would not.
+            # A push would skip a file that holds a private key, and the peers would not.
             and b"PRIVATE KEY" not in path.read_bytes()
         ):
             chosen.append(path)
             total += size
-    for number in range(count):
-        turn, source = number // len(chosen), chosen[number % len(chosen)]
-        target = folder / f"copy{turn}" / source.relative_to(packages)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(source.read_bytes() + (b"\n# %d\n" % turn if turn else b""))
-    return folder
+    return chosen
 
 
 def sha256_of(pieces: Iterable[bytes]) -> str:

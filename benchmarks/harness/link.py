@@ -9,9 +9,9 @@ BYTES_PER_SECOND = 78e6
 Side = Literal["client", "service", "peer"]
 Target = Literal["api", "s3", "dynamodb"]
 DELAY_SECONDS: dict[Target, float] = {"api": 0.015, "s3": 0.015, "dynamodb": 0.010}
-# A request with this header takes the link that it names, and not its side's.
+# A request with this header uses the link that it names, instead of the one that its side shares.
 LINK_HEADER = "x-benchmark-link"
-# A sender that wakes late may make up this much, or the link would be slower than stated.
+# Sleeps overshoot. A sender may catch up by this much, or the link would be slower than its stated rate.
 _CATCH_UP_SECONDS = 0.005
 
 

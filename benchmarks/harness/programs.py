@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from benchmarks.harness.results import BenchmarkError
+from benchmarks.harness.errors import BenchmarkError
 from tests.support.standins import free_port, serving
 
 BUILD = Path(__file__).parents[2] / "build"
 _MINISTACK = BUILD / "ministack" / "bin" / "ministack"
-_CONDA_PACKAGES = {"minio": "minio-server", "rclone": "rclone", "s5cmd": "s5cmd"}
+_CONDA_PACKAGES = {
+    "minio": "minio-server",
+    "rclone": "rclone",
+    "s5cmd": "s5cmd",
+    "restic": "restic",
+    "zstd": "zstd",
+}
 
 
 def require_programs() -> None:

@@ -41,12 +41,12 @@ class Relay:
         return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
     def set_rate(self, bytes_per_second: float) -> float:
-        """Applies to each direction of every link. Returns the rate until now."""
+        """Applies to each direction of every link. Returns the previous rate."""
         before, self._rate = self._rate, bytes_per_second
         return before
 
     def take_exchanges(self) -> list[Exchange]:
-        """All since the last call, including any whose answer a caller has just received."""
+        """Returns and forgets every exchange since the last call."""
         with self._lock:
             taken, self._exchanges = self._exchanges, []
         return taken
@@ -67,7 +67,7 @@ class Relay:
     def _exchange(
         self, caller: Wire, server: Wire, request: Head, *, side: Side, target: Target, started: float
     ) -> bool:
-        """Whether the connection can take another request."""
+        """Relays one request and its response. Returns whether the connection can be reused."""
         link = request.headers.get(LINK_HEADER, side)
         with self._lock:
             up, down = (_Passage(lane, self._rate, keep=target == "dynamodb") for lane in self._links[link])
@@ -102,7 +102,7 @@ class Relay:
 
 
 class _Passage:
-    """One message's way along a lane."""
+    """Sends one request or response along a lane, and counts its body's bytes."""
 
     def __init__(self, lane: Lane, rate: float, *, keep: bool) -> None:
         self.size = 0
@@ -116,7 +116,7 @@ class _Passage:
         return piece
 
     def all_but_last(self, head: bytes, body: Iterator[tuple[bytes, bool]], *, to: Wire) -> bytes:
-        """Returns the last piece unsent, so that an exchange is on record before its caller sees it end."""
+        """Returns the last piece unsent, so that the exchange is recorded before the caller has it all."""
         held = self.paced(head)
         for piece, is_content in body:
             to.send(held)

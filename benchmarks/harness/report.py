@@ -12,7 +12,7 @@ _CAVEAT = "Measured on stand-ins, not on AWS. Costs are estimates from counted r
 
 
 def merge_into(path: Path, name: str, entry: dict[str, Any] | None) -> None:
-    """Keeps the other benchmarks' entries. None removes this one's, so that no stale time stands."""
+    """Keeps the other benchmarks' entries. None removes this one's, so a failure leaves no old time."""
     entries = (json.loads(path.read_text()) if path.exists() else {}) | {name: entry}
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_suffix(".part")
@@ -34,6 +34,11 @@ def _rows(entry: dict[str, Any]) -> list[tuple[str, ...]]:
     requests, peak = entry["requests"], entry["client_peak_bytes"]
     return [
         ("seconds", f"{entry['seconds']:.2f}", f"{entry['peer_seconds']:.2f} ({entry['peer']})"),
+        *(
+            ("seconds, another peer", "", f"{seconds:.2f} ({peer})")
+            for peer, seconds in entry["peers_tried"].items()
+            if peer != entry["peer"]
+        ),
         *((name.replace("_", " "), f"{value:g}") for name, value in entry["figures"].items()),
         ("API requests", str(requests["api"])),
         ("S3 requests", _listed(requests["s3"]), _listed(entry["peer_requests"])),

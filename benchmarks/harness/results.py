@@ -1,17 +1,11 @@
-"""What a benchmark is, and what it returns."""
+"""What a benchmark returns: its times and its goals."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from benchmarks.harness.errors import BenchmarkError
 from benchmarks.harness.runs import Run
-
-if TYPE_CHECKING:
-    from benchmarks.harness.rig import Rig
-
-
-class BenchmarkError(Exception):
-    """The benchmark could not run, or its outcome was wrong. Either way it has no time."""
 
 
 class Goal(NamedTuple):
@@ -51,30 +45,20 @@ class Result:
         }
 
 
-Benchmark = Callable[["Rig"], Result]
-BENCHMARKS: dict[str, Benchmark] = {}
-
-
-def benchmark(function: Benchmark) -> Benchmark:
-    """Lists the function under its own name. It is called with a rig that nothing else has used."""
-    BENCHMARKS[function.__name__] = function
-    return function
-
-
 def fastest(runs: list[Run]) -> Run:
     return min(runs, key=lambda run: run.seconds)
 
 
-def middle_of_three(measure: Callable[[], Run]) -> Run:
-    """For Holdall's side where one run is too unsteady. A peer's best run still counts."""
+def median_of_three(measure: Callable[[], Run]) -> Run:
+    """For Holdall's short runs, whose times vary. A peer is always given its best run."""
     return sorted((measure() for _ in range(3)), key=lambda run: run.seconds)[1]
 
 
 def times_faster(times: int, run: Run, peers: list[Run]) -> Goal:
-    return Goal("time over the peer's", run.seconds / fastest(peers).seconds, at_most=1 / times)
+    return Goal("time / the best peer's", run.seconds / fastest(peers).seconds, at_most=1 / times)
 
 
 def require_same(found: dict[str, str], expected: dict[str, str], *, where: str) -> None:
-    """Both give each file's SHA-256 by its name."""
+    """Both arguments map each file's name to its SHA-256."""
     if wrong := sorted({name for name, _ in found.items() ^ expected.items()}):
         raise BenchmarkError(f"{where}: {len(wrong)} missing, extra or different, such as {wrong[0]}.")

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from benchmarks.harness.capacity import read_units, write_units
 from benchmarks.harness.link import Exchange, Target
 
-# USD in us-east-1, first tier, as third parties list them. Storage and transfer out are left aside.
+# USD in us-east-1, first tier, from third-party price lists. Storage and transfer out are not included.
 _LAMBDA_GB_SECOND = 0.0000133334
 _LAMBDA_REQUEST = 0.20e-6
 _API_REQUEST, _API_REQUEST_BYTES = 1.00e-6, 512 * 1024
@@ -46,7 +46,7 @@ class Run:
 
     @property
     def bytes_sent(self) -> int:
-        """To the bucket, by the client or the peer."""
+        """Bytes that the client or the peer sent to the bucket."""
         return sum(each.sent for each in self.exchanges if each.target == "s3" and each.side != "service")
 
     @property
@@ -64,7 +64,7 @@ class Run:
 
     @property
     def write_floor_seconds(self) -> float:
-        """The least time in which DynamoDB would take the busiest key's writes."""
+        """The least time that DynamoDB needs for the busiest partition key's writes, at its rate limit."""
         return self.busiest_key_write_units / _WRITE_UNITS_PER_KEY_SECOND
 
     @property

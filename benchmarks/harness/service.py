@@ -43,13 +43,13 @@ class ServiceProcess:
         return self._stack.url, self._stack.token
 
     def function_environment(self) -> dict[str, str]:
-        """For a function in a process of its own, which finds the tables and the secret on MiniStack."""
+        """The environment for running a function in a new process. Stores its secret in MiniStack."""
         secrets = boto3.client("secretsmanager", endpoint_url=self._dynamodb.url)
         secrets.create_secret(Name=os.environ["HOLDALL_SECRET_ID"], SecretString=self._stack.secret)
         return dict(os.environ) | {"AWS_ENDPOINT_URL": self._dynamodb.url}
 
     def withhold_job(self, session_id: str) -> Any:
-        """Asks for an archive, and returns the worker's event for its job."""
+        """Requests an archive, and returns the worker's event instead of letting the worker run."""
         withheld = []
         with patch.dict(
             self._stack.functions.handlers, WorkerFunction=lambda event, _: withheld.append(event)
@@ -62,7 +62,7 @@ class ServiceProcess:
         self._stack.invoke("SweepFunction", {})
 
     def take_invocations(self) -> list[Invocation]:
-        """All since the last call, once background work has ended."""
+        """Waits for background work, then returns and forgets every invocation since the last call."""
         self._stack.wait_idle()
         taken, self._invocations = self._invocations, []
         return taken

@@ -1,4 +1,4 @@
-"""The usual way to zip a bucket in Python: stream-zip, with reads ahead and parts sent side by side."""
+"""The usual way to zip a bucket in Python: stream-zip, reading ahead and uploading parts in parallel."""
 
 import itertools
 import stat
@@ -17,7 +17,6 @@ RESULT = "result.zip"
 _PIECE_BYTES = 8 * 1024 * 1024
 _READS_AHEAD, _BYTES_AHEAD = 32, 4 * _PIECE_BYTES
 _DEFLATERS = {
-    "zlib 6": lambda: zlib.compressobj(6, wbits=-15),
     "isal 2": lambda: isal_zlib.compressobj(2, wbits=-15),
     "none": lambda: zlib.compressobj(0, wbits=-15),
 }

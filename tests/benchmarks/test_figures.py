@@ -4,9 +4,10 @@ import json
 import pytest
 
 from benchmarks.harness.capacity import read_units, write_units
+from benchmarks.harness.errors import BenchmarkError
 from benchmarks.harness.link import Exchange
 from benchmarks.harness.report import merge_into
-from benchmarks.harness.results import BenchmarkError, require_same
+from benchmarks.harness.results import require_same
 from benchmarks.harness.runs import Invocation, Run
 
 
