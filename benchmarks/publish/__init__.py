@@ -1,0 +1,1 @@
+"""Writes the figures of one whole run into the docs."""
