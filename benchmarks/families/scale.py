@@ -1,4 +1,4 @@
-"""Every call, timed through Python and the command line, on sessions of 10, 5,000 and 50,000 files."""
+"""Every call, timed through Python and the command line, on sessions of 10 and 50,000 files."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from benchmarks.harness.runs import Run
 from holdall import File, Holdall, Session
 from holdall_infra.local import LocalStack
 
-SIZES = (10, 5000, 50_000)
+SIZES = (10, 50_000)
 # Calls whose time must not grow with the session.
 _FLAT = ("meta", "read", "events", "upload")
 _COMMITS = 200

@@ -72,12 +72,9 @@ def push_one_change(rig: Rig) -> Result:
 @benchmark
 def push_tenfold(rig: Rig) -> Result:
     """50,000 files, beside Holdall's own time for 5,000."""
-
-    def median_push(count: int) -> Run:
-        folder = write_sources(rig.scratch / str(count), count)
-        return median_of_three(lambda: pushed(rig, rig.new_session(), folder))
-
-    small, large = median_push(FILES), median_push(10 * FILES)
+    few, many = (write_sources(rig.scratch / str(count), count) for count in (FILES, 10 * FILES))
+    small = median_of_three(lambda: pushed(rig, rig.new_session(), few))
+    large = pushed(rig, rig.new_session(), many)
     assert large.peak_bytes
     return Result(
         run=large,

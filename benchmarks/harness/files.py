@@ -1,6 +1,7 @@
 """Input files, the same on every run, and their hashes."""
 
 import hashlib
+import os
 import random
 import sysconfig
 from collections.abc import Iterable
@@ -65,9 +66,11 @@ def sha256_of(pieces: Iterable[bytes]) -> str:
 def hashes_in(folder: Path) -> dict[str, str]:
     """Each file's SHA-256, by its path within the folder."""
     hashes = {}
-    for path in filter(Path.is_file, folder.rglob("*")):
-        if path.is_relative_to(folder / ".holdall"):
-            continue
-        with path.open("rb") as file:
-            hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    for parent, folders, names in os.walk(folder):
+        within = Path(parent).relative_to(folder)
+        if not within.parts and ".holdall" in folders:
+            folders.remove(".holdall")
+        for name in names:
+            with Path(parent, name).open("rb", buffering=0) as file:
+                hashes[(within / name).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes

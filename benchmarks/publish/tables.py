@@ -26,7 +26,7 @@ _COMPARED = {
 # Work with no peer: its benchmark, and the name of the figure if it is not the benchmark's own time.
 _ALONE = {
     "Upload 1 GiB, until it is verified and `ready`": ("upload_large", "ready_seconds"),
-    "Push 50,000 source files, 500 MB †": ("push_tenfold", None),
+    "Push 50,000 source files, 500 MB": ("push_tenfold", None),
     "`meta` of one file, in a session of 50,000 small files": ("every_call", "meta at 50000"),
     "`read` of one file, in that session": ("every_call", "read at 50000"),
     "A `step` that writes one file, in that session": ("every_call", "step at 50000"),

@@ -1,10 +1,12 @@
 import base64
+import hashlib
 import json
 
 import pytest
 
 from benchmarks.harness.capacity import read_units, write_units
 from benchmarks.harness.errors import BenchmarkError
+from benchmarks.harness.files import hashes_in
 from benchmarks.harness.link import Exchange
 from benchmarks.harness.report import merge_into
 from benchmarks.harness.results import require_same
@@ -63,3 +65,11 @@ def test_the_report_keeps_other_entries_and_drops_a_failed_one(tmp_path):
     for name, entry in [("a", {"seconds": 1}), ("b", {"seconds": 2}), ("a", None)]:
         merge_into(path, name, entry)
     assert json.loads(path.read_text()) == {"b": {"seconds": 2}}
+
+
+def test_a_folder_is_hashed_without_the_clients_own_state(tmp_path):
+    for name in ("a", "deep/er/b", ".holdall/state"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+    expected = {name: hashlib.sha256(name.encode()).hexdigest() for name in ("a", "deep/er/b")}
+    assert hashes_in(tmp_path) == expected
