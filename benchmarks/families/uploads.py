@@ -105,7 +105,7 @@ def _upload(
     rig: Rig, session: Session, folder: Path, action: Callable[..., list[Attachment]] = actions.upload_many
 ) -> Run:
     run = rig.holdall(session, action, sorted(folder.iterdir()))
-    stored = {each.name: rig.stored_hash(session, each.attachment_id) for each in run.value}
+    stored = rig.stored_hashes(session, run.value)
     require_same(stored, hashes_in(folder), where="Holdall's copy")
     return run
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,7 @@ from benchmarks.harness.programs import ministack
 from benchmarks.harness.relay import Relay, running_relay
 from benchmarks.harness.runs import Run
 from benchmarks.harness.service import ServiceProcess, running_service
-from holdall import Holdall, HoldallError, Session
+from holdall import Attachment, Holdall, HoldallError, Session
 from holdall_infra.local import Endpoint
 from tests.support.standins import minio
 
@@ -182,10 +183,15 @@ class Rig:
         for keys in list(self._peer_keys()):
             self.s3.delete_objects(Bucket=PEER_BUCKET, Delete={"Objects": [{"Key": key} for key in keys]})
 
-    def stored_hash(self, session: Session, attachment_id: str) -> str:
-        """Downloads the file and hashes it, rather than trusting the hash that the service recorded."""
-        with self.rate(float("inf")), httpx.stream("GET", session.meta(attachment_id).url) as response:
-            return sha256_of(response.raise_for_status().iter_bytes(MIB))
+    def stored_hashes(self, session: Session, attachments: list[Attachment]) -> dict[str, str]:
+        """Downloads each file and hashes it, rather than trusting the hash that the service recorded."""
+
+        def name_and_hash(attachment: Attachment) -> tuple[str, str]:
+            with http.stream("GET", session.meta(attachment.attachment_id).url) as response:
+                return attachment.name, sha256_of(response.raise_for_status().iter_bytes(MIB))
+
+        with self.rate(float("inf")), httpx.Client(timeout=60) as http, ThreadPoolExecutor(8) as threads:
+            return dict(threads.map(name_and_hash, attachments))
 
     def _peer_keys(self) -> Iterator[list[str]]:
         for page in self.s3.get_paginator("list_objects_v2").paginate(Bucket=PEER_BUCKET):
