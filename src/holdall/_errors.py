@@ -1,4 +1,4 @@
-"""Every error that the client raises, and the one place where lower errors become them."""
+"""Every error that the client raises, and the one place where lower-level errors are converted."""
 
 import os
 from collections.abc import Iterator
@@ -15,6 +15,10 @@ class HoldallError(Exception):
     """`detail` gives the cause. `code` is stable, and is the service's own if the service refused."""
 
     code = "error"
+    limit: str | None = None
+    """The name of the limit for which the service refused, such as `session_bytes`."""
+    item: int | None = None
+    """The zero-based place, in the refused request's list, of the item at fault."""
 
     def __init__(self, detail: str, *, code: str | None = None) -> None:
         # A proxy's answer may quote the link that it refused.
@@ -54,7 +58,7 @@ class Forbidden(HoldallError):
 
 
 class NotFound(HoldallError):
-    """It does not exist, or is out of the token's reach."""
+    """It does not exist, or the token has no access to it."""
 
     code = "not_found"
 
@@ -75,7 +79,7 @@ class Unavailable(HoldallError):
 
 
 class ConnectionFailed(Unavailable):
-    """No whole answer came."""
+    """No complete response arrived."""
 
     code = "connection_failed"
 

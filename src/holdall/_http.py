@@ -35,9 +35,9 @@ from holdall_service.protocol.limits import KIB, MIB
 Model = TypeVar("Model", bound=BaseModel)
 Query = Mapping[str, str | int | bool | None]
 
-# The gateway answers within 30 s. These bound each silence, not a whole transfer.
+# The gateway answers within 30 s. These limit each idle period, not a whole transfer.
 _TIMEOUT = httpx.Timeout(60, connect=10)
-# httpx times each piece as a whole, so a slow link must take one well within that.
+# httpx's write timeout applies to each chunk, so a slow connection must send one well within it.
 SEND_BYTES = 256 * KIB
 _MOST_REDIRECTS = 20
 # A service that has never answered is more likely a wrong URL than an outage.
@@ -60,7 +60,7 @@ class Api:
                 proxy=os.environ.get("HOLDALL_PROXY") or None,
                 # The machine's proxy cannot reach a local service, and must not see its token.
                 trust_env=not is_loopback(url),
-                # Loading the certificate store takes longer than a local command does. This trusts nobody.
+                # Loading the certificate store takes longer than a local command does. Plain HTTP needs none.
                 verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
                 if url.startswith("http://127.0.0.1:")
                 else True,
@@ -104,7 +104,7 @@ class Api:
         headers: Mapping[str, str],
         content: AsyncIterable[bytes] | None = None,
     ) -> AsyncIterator[httpx.Response]:
-        """One attempt at a signed link, which is its own authority. The answer's body is left unread."""
+        """One attempt at a presigned URL, which needs no token. The response's body is left unread."""
         request = self._http.build_request(method, url, headers=headers, content=content)
         async with self._open(request, follow_redirects=method == "GET") as response:
             yield response
@@ -132,7 +132,7 @@ class Api:
                     raise
                 renewed = True
             except NotFound:
-                # The attempt whose answer was lost has done the job.
+                # An earlier attempt deleted it, but its response was lost.
                 if method == "DELETE" and backoff.failures:
                     return b""
                 raise
@@ -156,11 +156,11 @@ class Api:
                 return response.content
             if not response.has_redirect_location:
                 error = await refusal_in(response)
-                # A large answer waits in the bucket, from where a purge may have removed it.
+                # A large response is fetched from the bucket, where a purge may have removed it.
                 raise error if headers else Unavailable(error.detail)
             location = response.headers["Location"]
             url = url.join(location)
-            # Only a wait that continues on the same route keeps the token.
+            # Only a redirect to the same route, which continues a long wait, keeps the token.
             if not location.startswith("?"):
                 method, json, headers = "GET", None, {}
         raise UnexpectedAnswer(f"{self.url} redirects without end.")
@@ -182,7 +182,7 @@ class Api:
 
     def _parse(self, body: bytes, answer: type[Model]) -> Model:
         try:
-            with _collection_paused() if len(body) > MIB else nullcontext():
+            with _gc_paused() if len(body) > MIB else nullcontext():
                 return answer.model_validate_json(body)
         except ValidationError as error:
             faults = describe_invalid(error.errors())
@@ -190,8 +190,8 @@ class Api:
 
 
 @contextmanager
-def _collection_paused() -> Iterator[None]:
-    """A long listing makes many objects and no garbage. Looking for some would double its time."""
+def _gc_paused() -> Iterator[None]:
+    """A long listing makes many objects and no garbage. Collecting would double its parse time."""
     # Only the thread that finds it on may touch it, or two could leave it off between them.
     if was_enabled := gc.isenabled():
         gc.disable()
@@ -222,13 +222,25 @@ def failure(problem: Problem | None, *, subject: str) -> HoldallError:
     return refusal(status, f"{subject}: {problem.detail}", code=problem.code)
 
 
+def _invalid_item(faults: list[Any]) -> int | None:
+    """A 422 gives the item's place in a location such as `["body", "files", 3, "size"]`."""
+    match faults:
+        case [{"loc": ["body", str(), int(place), *_]}, *_]:
+            return place
+    return None
+
+
 async def refusal_in(response: httpx.Response) -> HoldallError:
     await response.aread()
     status = response.status_code
     try:
         body = response.json()
-        detail = body["detail"] if isinstance(body["detail"], str) else describe_invalid(body["detail"])
+        if isinstance(body["detail"], str):
+            detail, item = body["detail"], body.get("item")
+        else:
+            detail, item = describe_invalid(body["detail"]), _invalid_item(body["detail"])
         error = refusal(status, detail, code=body.get("code"))
+        error.limit, error.item = body.get("limit"), item
         if isinstance(error, Conflict):
             error.paths = tuple(body.get("paths", ()))
     except (ValueError, LookupError, TypeError):

@@ -11,7 +11,8 @@ from holdall_service.api.responses import answer_errors
 from holdall_service.operations.store.service import Service
 
 
-def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
+def app_with(routers: Iterable[APIRouter]) -> FastAPI:
+    """The routes alone, which is enough to generate the OpenAPI document."""
     app = FastAPI(
         title="Holdall",
         version=__version__,
@@ -20,9 +21,14 @@ def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
     )
-    app.state.service = service
     for router in routers:
         app.include_router(router)
+    return app
+
+
+def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
+    app = app_with(routers)
+    app.state.service = service
     answer_errors(app)
     app.add_middleware(Envelope)
     # Outermost, so that preflights need no token and errors can be read by the page.

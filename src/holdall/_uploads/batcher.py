@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Callable
 
 from holdall._errors import HoldallError, InvalidRequest
 from holdall._tasks import until
+from holdall._uploads.small_files import small_ones
 from holdall._uploads.transfer import Transfer
 from holdall_service.protocol.errors import Code
 
 _Step = Callable[[list[Transfer]], Awaitable[None]]
 
 _GATHER_SECONDS = 0.005
-_LONGEST_GATHERING = 10
-# Calls pile up behind a batch that is on its way, unless it is a slow one.
-_BEHIND_ANOTHER_SECONDS = 0.3
-_LAST_STEPS_SECONDS = 1
+_MOST_GATHER_ROUNDS = 10
+# A batch collects calls while the previous one is in flight, but no longer than this.
+_WAIT_FOR_PREVIOUS_SECONDS = 0.3
+_CLEANUP_SECONDS = 1
 
 
 class Batcher:
@@ -42,10 +43,10 @@ class Batcher:
             await self._abandon([transfer])
             raise
         finally:
-            # The last caller to leave takes the task with it.
+            # The last caller to finish stops the batch's task.
             if all(each.outcome for each in transfers):
                 self._close(transfers)
-                await asyncio.wait([task], timeout=_LAST_STEPS_SECONDS)
+                await asyncio.wait([task], timeout=_CLEANUP_SECONDS)
                 task.cancel()
                 await asyncio.wait([task])
 
@@ -55,25 +56,47 @@ class Batcher:
 
     async def _send_soon(self, transfers: list[Transfer], *, after: asyncio.Task[None] | None) -> None:
         if after and not after.done():
-            await asyncio.wait([after], timeout=_BEHIND_ANOTHER_SECONDS)
-        for _ in range(_LONGEST_GATHERING):
+            await asyncio.wait([after], timeout=_WAIT_FOR_PREVIOUS_SECONDS)
+        for _ in range(_MOST_GATHER_ROUNDS):
             gathered = len(transfers)
             await asyncio.sleep(_GATHER_SECONDS)
             if len(transfers) == gathered:
                 break
         self._close(transfers)
-        await self._send_apart_if_refused(transfers)
-        # A caller may have left while its upload was being begun.
+        await self._send_without_refused(transfers)
+        # A call may have been cancelled while its upload was being begun.
         await self._abandon(transfers)
 
-    async def _send_apart_if_refused(self, transfers: list[Transfer]) -> None:
-        """The service refuses a request whole, so it is halved until the file at fault stands alone."""
+    async def _send_without_refused(self, transfers: list[Transfer], *, is_resend: bool = False) -> None:
+        """The service refuses a request whole, so the file that it names fails and the rest are resent."""
+        sent = [each for each in transfers if not each.outcome]
         try:
-            await self._send([each for each in transfers if not each.outcome])
+            await self._send(sent)
         except HoldallError as error:
-            if isinstance(error, InvalidRequest) and len(transfers) > 1:
-                unbegun = [each for each in transfers if not (each.outcome or each.upload)]
-                await self._send_apart_if_refused(unbegun[: len(unbegun) // 2])
-                await self._send_apart_if_refused(unbegun[len(unbegun) // 2 :])
-            for transfer in transfers:
+            if isinstance(error, InvalidRequest) and len(sent) > 1:
+                if named := _named_by(error, sent):
+                    named.end(error)
+                rest = [each for each in sent if not (each.outcome or each.upload)]
+                # Halving finds a file that was not named, and avoids quadratic traffic if many are bad.
+                middle = len(rest) // 2 if is_resend or not named else 0
+                for part in filter(None, (rest[:middle], rest[middle:])):
+                    await self._send_without_refused(part, is_resend=True)
+            for transfer in sent:
                 transfer.end(error)
+
+
+def _named_by(error: HoldallError, sent: list[Transfer]) -> Transfer | None:
+    """The transfer that `error.item` means, if that is certain.
+
+    Small files are sent first and then the others, each in order. So the refused request began with the first
+    unfinished one of its kind, unless a cancellation has ended one of its files since.
+    """
+    small = [each for each in small_ones(sent) if not each.outcome]
+    request = small or [each for each in sent if not each.outcome]
+    if any(map(_was_cancelled, sent)) or any(each.upload for each in request):
+        return None
+    return next((each for place, each in enumerate(request) if place == error.item), None)
+
+
+def _was_cancelled(transfer: Transfer) -> bool:
+    return isinstance(transfer.outcome, HoldallError) and transfer.outcome.code == Code.UPLOAD_CANCELLED

@@ -52,20 +52,20 @@ async def close_session(session: ToAdminister) -> SessionInfo:
 
 @router.delete("/sessions/{session_id}", status_code=202)
 async def delete_session(session: ToAdminister) -> SessionInfo:
-    """The session is unknown from now on, and is erased in the background. Its id cannot be used again."""
+    """The session answers 404 from now on, and is erased in the background. Its id cannot be reused."""
     erasure.delete(session)
     return directory.describe(session.service, session.head)
 
 
 @router.get("/sessions/{session_id}/erasure")
 async def get_erasure(service: TheService, caller: TheCaller, session_id: str) -> Erasure:
-    """How far the erasure of a deleted session has come."""
+    """The progress of a deleted session's erasure."""
     return erasure.status(service, caller, session_id)
 
 
 @router.get("/usage")
 async def get_usage(service: TheService, caller: TheCaller, page: _Page = None) -> Usage:
-    """The sum over the sessions that the token reaches."""
+    """The totals of the sessions that the token can access."""
     return tenants.usage(service, caller, page=page)
 
 
@@ -80,7 +80,7 @@ async def delete_tenant(
 
 @router.post("/tokens")
 async def create_token(service: TheService, caller: TheCaller, wanted: NewToken) -> Token:
-    """A token that reaches no further, and lasts no longer, than the caller's."""
+    """A token with no more access, and no later expiry, than the caller's."""
     return access.mint(service, caller, wanted)
 
 
