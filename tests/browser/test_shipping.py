@@ -10,13 +10,11 @@ import sys
 import zipfile
 from contextlib import contextmanager
 from pathlib import Path
-from typing import get_args
 
 import pytest
 from playwright.sync_api import expect
 
 from holdall_service import __version__
-from holdall_service.protocol import attachments, events, limits, messages, sessions
 from tests.browser.pages import LIBRARY, ROOT, npm_package, run_program
 from tests.support.standins import free_port, require_program
 
@@ -90,30 +88,66 @@ def test_the_saas_example_runs_as_its_readme_says(demo, page):
         assert "Count the lines" in Path(download.value.path()).read_text()
 
 
+def type_check(source, project):
+    (project / "package.json").write_text('{"type": "module"}')
+    run_program("npm", "install", "--offline", "--no-audit", "--install-links", LIBRARY, cwd=project)
+    (project / "node_modules/@uppy").symlink_to(npm_package("@uppy"))
+    (project / "app.ts").write_text(source)
+    options = ["--noEmit", "--strict", "--target", "esnext", "--module", "nodenext"]
+    run_program(npm_package("typescript-7/bin/tsc"), *options, "app.ts", cwd=project)
+
+
 def test_the_guides_samples_pass_a_strict_type_check(tmp_path):
-    (tmp_path / "package.json").write_text('{"type": "module"}')
-    run_program("npm", "install", "--offline", "--no-audit", "--install-links", LIBRARY, cwd=tmp_path)
-    (tmp_path / "node_modules/@uppy").symlink_to(npm_package("@uppy"))
     samples = re.findall(r"```js\n(.*?)```", (ROOT / "docs/browser.md").read_text(), re.DOTALL)
     around = """
         declare const input: HTMLInputElement, zone: HTMLElement, bar: HTMLProgressElement, file: File;
         declare function draw(files: unknown): void;
         // @ts-expect-error: a file at a path has no name of its own
         (await session.upload(file, { path: "a" }).done).name;"""
-    (tmp_path / "app.ts").write_text("\n".join([*samples, around]))
-    options = ["--noEmit", "--strict", "--target", "esnext", "--module", "nodenext"]
-    run_program(npm_package(".bin/tsc"), *options, "app.ts", cwd=tmp_path)
+    type_check("\n".join([*samples, around]), tmp_path)
 
 
-def test_the_package_keeps_up_with_the_service():
+def test_fields_that_the_service_always_sends_are_not_optional(tmp_path):
+    models = """Limits Config SessionInfo Attachment Written Version MessageAttachment Message Archive
+        PathEvent MessageSentEvent ArchiveEvent SessionEvent""".split()  # noqa: SIM905
+    source = """
+        import type * as lib from "@holdall/browser";
+        const settings: lib.NewSession[] = [{}, { limits: { file_bytes: 1 } }];
+        const ready = (archive: lib.Archive): [number, string] => [archive.size, archive.url];
+        const flags = (event: lib.ArtifactEvent): boolean[] => [event.purged, event.executable];
+        const change = (event: lib.LogEvent): lib.ChangeType | null =>
+            event.type === "artifact" || event.type === "link" ? event.change_type : null;
+        const fields = (error: lib.HoldallError): [string | null, number | null] => [error.limit, error.item];
+    """
+    source += "".join(f"(sent: lib.{name}): Required<lib.{name}> => sent;\n" for name in models)
+    type_check(source, tmp_path)
+
+
+def test_the_package_has_the_services_version():
     assert json.loads((LIBRARY / "package.json").read_text())["version"] == __version__
-    declared = set(re.findall(r"^  (\w+)\??:", (LIBRARY / "client/wire.d.ts").read_text(), re.MULTILINE))
-    models = [
-        limits.Limits,
-        sessions.SessionInfo,
-        attachments.Version,
-        messages.Message,
-        messages.MessageAttachment,
-    ]
-    models += get_args(get_args(events.Event)[0])
-    assert {name for model in models for name in model.model_fields} - declared == {"data_uri"}
+
+
+@pytest.mark.parametrize(
+    ("module", "before", "after", "generated"),
+    [
+        ("events.py", "archive_sequence: int", "archive_sequence: str", "archive_sequence: string;"),
+        ("limits.py", "PART_BYTES = 8 * MIB", "PART_BYTES = 5 * MIB", "PART_BYTES = 5242880;"),
+    ],
+)
+def test_a_change_in_the_service_fails_the_check_until_the_files_are_generated_again(
+    tmp_path, module, before, after, generated
+):
+    def wire_types(*options):
+        command = ["bash", tmp_path / ".ci/wire-types", *options]
+        environment = os.environ | {"PYTHON": sys.executable}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    npm_package("openapi-typescript")
+    for folder in (".ci", "functions"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    (tmp_path / "build").symlink_to(ROOT / "build")
+    source = tmp_path / "functions/holdall_service/protocol" / module
+    source.write_text(source.read_text().replace(before, after))
+    stale = wire_types()
+    assert (stale.returncode, generated in stale.stdout) == (1, True), stale.stderr
+    assert [wire_types("--write").returncode, wire_types().returncode] == [0, 0]

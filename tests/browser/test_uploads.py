@@ -7,7 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from tests.browser.pages import block, soon
+from tests.browser.pages import App, block, soon
 from tests.support.tenants import MIB, sha256
 
 UPLOAD_CHOSEN = "window.upload = session.upload(chosen());"
@@ -140,6 +140,71 @@ def test_one_bad_file_fails_alone(app, session):
     codes = [each and each["code"] for each in errors]
     assert codes == [None, "invalid_path", None, "invalid_path", "invalid_parameters", None]
     assert session.info()["files"] == 3
+
+
+def upload_all(app, options):
+    """Starts a small upload for each of the options at once. Gives each one's error, or None."""
+    return app.run(
+        """const fields = ({ code, limit, item }) => ({ code, limit, item });
+        const upload = (options, n) => session.upload(new File([`${n}`], "a.txt"), options).done;
+        return Promise.all(given.map((options, n) => upload(options, n).then(() => null, fields)));""",
+        options,
+    )
+
+
+def changes_sent(app):
+    return [len(each.post_data_json["changes"]) for each in app.sent("POST", "/changes")]
+
+
+@pytest.mark.parametrize(
+    ("bad", "code"),
+    [({"path": "../out"}, "invalid_path"), ({"description": "x" * 2000}, "invalid_parameters")],
+)
+def test_the_named_file_fails_and_the_rest_go_in_one_more_request(app, bad, code):
+    options = [{"path": f"{n}.txt"} for n in range(16)]
+    options[5] |= bad
+    assert upload_all(app, options) == [None] * 5 + [{"code": code, "limit": None, "item": 5}] + [None] * 10
+    assert changes_sent(app) == [16, 15]
+
+
+def test_many_bad_files_do_not_cost_quadratic_traffic(app):
+    errors = upload_all(app, [{"path": f"../{n}"} for n in range(64)] + [{"path": "good"}])
+    assert [each and each["code"] for each in errors] == ["invalid_path"] * 64 + [None]
+    assert sum(changes_sent(app)) <= 65 * 8
+
+
+def test_two_uploads_to_one_path_both_succeed(app, session):
+    assert upload_all(app, [{"path": "a.txt"}] * 2) == [None, None]
+    assert session.info()["versions"] == 2
+
+
+@pytest.mark.parametrize("limit", ["session_files", "session_bytes"])
+def test_a_full_session_refuses_a_batch_in_one_request_whatever_the_wording(page, site, tenant, limit):
+    def reword(route):
+        response = route.fetch()
+        route.fulfill(response=response, json=response.json() | {"detail": "No room."})
+
+    app = App(page, site[1], tenant.session(limits={limit: 3}))
+    page.route(re.compile(r"/changes\?"), reword)
+    errors = upload_all(app, [{"path": f"{n}.txt"} for n in range(16)])
+    assert [each["limit"] for each in errors] == [limit] * 16
+    assert changes_sent(app) == [16]
+
+
+def test_a_closed_session_refuses_a_batch_in_one_request(app, session):
+    session.http.post(f"{session.path}/close")
+    errors = upload_all(app, [{"path": f"{n}.txt"} for n in range(16)])
+    assert [each["code"] for each in errors] == ["session_closed"] * 16
+    assert changes_sent(app) == [16]
+
+
+@pytest.mark.parametrize("limit", ["file_bytes", "message_file_bytes"])
+def test_a_file_that_is_refused_before_any_request_names_its_limit(page, site, tenant, limit):
+    app = App(page, site[1], tenant.session(limits={limit: 1}))
+    error = app.run("""
+        const upload = session.upload(new File(["ab"], "a.txt"), { purpose: "message" });
+        return upload.done.catch(({ limit, item }) => ({ limit, item }));""")
+    assert (error, app.sent("POST")) == ({"limit": limit, "item": None}, [])
 
 
 def test_a_limit_is_explained_before_a_byte_is_sent(app):

@@ -3,7 +3,7 @@ import { toHex } from "./sha256.js";
 import { Backoff, DEFAULT_RETRIES } from "./retries.js";
 import { Tokens } from "./tokens.js";
 
-// API Gateway answers within 30 s of a request's last byte. Silence past that is a dead connection.
+// API Gateway answers within 30 s of a request's last byte. After that, the connection is dead.
 const ANSWER_MS = 45_000;
 const SLOWEST_BYTES_PER_MS = 10;
 
@@ -71,7 +71,7 @@ export class Api {
       async () => {
         tries += 1;
         const answer = await this.#authorized(url, { method, headers, body, signal }).catch((error) => {
-          // The try whose answer was lost has done the job.
+          // An earlier try deleted it, but its response was lost.
           if (!(method === "DELETE" && tries > 1 && error.status === 404)) throw error;
         });
         return answer?.redirect_url
@@ -85,7 +85,7 @@ export class Api {
   async #authorized(url, { headers, signal, ...request }) {
     for (let renewed = false; ; renewed = true) {
       const token = await this.tokens.current();
-      const response = await answered(url, "the service", {
+      const response = await fetchWithTimeout(url, "the service", {
         ...request,
         headers: { ...headers, Authorization: `Bearer ${token}` },
         // Safari would carry the token along to wherever a redirect leads.
@@ -98,10 +98,10 @@ export class Api {
   }
 }
 
-/** Fetches a link that is its own authority. Any refusal may be mended by asking for a new link. */
+/** Fetches a presigned URL, without the token. Every refusal is transient, since a new URL may work. */
 export async function fetchLink(url, { headers, signal }) {
   // A copy that an <img> left in the cache would lack the CORS headers.
-  const response = await answered(url, "the file store", { headers, signal, cache: "no-store" });
+  const response = await fetchWithTimeout(url, "the file store", { headers, signal, cache: "no-store" });
   if (response.ok) return response;
   throw Object.assign(await refusalIn(response), { transient: true });
 }
@@ -126,14 +126,14 @@ async function jsonIn(response, signal) {
   }
 }
 
-async function answered(url, what, { signal, ...request }) {
-  const silence = new AbortController();
+async function fetchWithTimeout(url, what, { signal, ...request }) {
+  const timeout = new AbortController();
   const timer = setTimeout(
-    () => silence.abort(),
+    () => timeout.abort(),
     ANSWER_MS + (request.body?.length ?? 0) / SLOWEST_BYTES_PER_MS,
   );
   try {
-    const either = signal ? AbortSignal.any([signal, silence.signal]) : silence.signal;
+    const either = signal ? AbortSignal.any([signal, timeout.signal]) : timeout.signal;
     return await fetch(url, { ...request, credentials: "omit", signal: either });
   } catch (cause) {
     signal?.throwIfAborted();

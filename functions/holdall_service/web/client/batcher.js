@@ -1,22 +1,13 @@
 import { sleep } from "./retries.js";
 
 const GATHER_MS = 10;
-const FAULTS_OF_ONE_FILE = new Set([
-  "bad_request",
-  "content_mismatch",
-  "file_unreadable",
-  "invalid_parameters",
-  "invalid_path",
-  "limit_exceeded",
-  "path_conflict",
-  "upload_not_found",
-]);
+// A full or closed session is no one file's fault, and would refuse each of thousands in turn.
+const refusesEveryFile = ({ code, limit }) =>
+  code === "session_closed" || limit === "session_bytes" || limit === "session_files";
+// Errors that may name no item, though a smaller batch can succeed: one path given twice, for example.
+const SOLVED_BY_SPLITTING = new Set(["file_unreadable", "invalid_parameters", "invalid_path", "limit_exceeded"]);
 
-// A full session is no one file's fault, and would refuse each of thousands in turn.
-const blamesOneFile = ({ code, message }) =>
-  FAULTS_OF_ONE_FILE.has(code) && !(code === "limit_exceeded" && /session_(bytes|files)/.test(message));
-
-/** Joins what many uploads ask into few requests, one at a time, since a session commits one at a time. */
+/** Batches many uploads' calls into few requests, sent one at a time, as a session commits them. */
 export class Batcher {
   #options;
   #queue = [];
@@ -27,7 +18,7 @@ export class Batcher {
     this.#options = { send, mostItems, weigh, mostWeight };
   }
 
-  /** Once an item is on its way, `signal` no longer stops it, so the caller always learns what it began. */
+  /** `signal` cannot abort an item that is in flight, so the caller always gets the id to clean up. */
   add(item, signal) {
     return new Promise((resolve, reject) => {
       this.#queue.push({ item, signal, resolve, reject });
@@ -54,8 +45,8 @@ export class Batcher {
     return this.#queue.splice(0, count);
   }
 
-  /** The service refuses a request whole, so a refused one is halved until the file at fault stands alone. */
-  async #send(entries) {
+  /** The service refuses a request whole, so the item that it names fails and the rest are resent. */
+  async #send(entries, { isResend = false } = {}) {
     for (const { signal, reject } of entries) if (signal.aborted) reject(signal.reason);
     const batch = entries.filter(({ signal }) => !signal.aborted);
     if (!batch.length) return;
@@ -63,12 +54,17 @@ export class Batcher {
       const results = await this.#options.send(batch.map(({ item }) => item));
       batch.forEach(({ resolve }, place) => resolve(results[place]));
     } catch (error) {
-      if (batch.length > 1 && blamesOneFile(error)) {
-        await this.#send(batch.slice(0, batch.length >> 1));
-        await this.#send(batch.slice(batch.length >> 1));
-      } else {
+      const named = batch[error.item];
+      if (batch.length === 1 || refusesEveryFile(error) || !(named || SOLVED_BY_SPLITTING.has(error.code))) {
         for (const { reject } of batch) reject(error);
+        return;
       }
+      named?.reject(error);
+      const rest = batch.filter((entry) => entry !== named);
+      // Halving finds an item that was not named, and avoids quadratic traffic if many are bad.
+      const middle = isResend || !named ? rest.length >> 1 : 0;
+      await this.#send(rest.slice(0, middle), { isResend: true });
+      await this.#send(rest.slice(middle), { isResend: true });
     }
   }
 }

@@ -2,9 +2,10 @@
 export class HoldallError extends Error {
   name = "HoldallError";
 
-  constructor(code, message, { status = 0, transient = false, retryAfter = 0, cause } = {}) {
+  constructor(code, message, options = {}) {
+    const { status = 0, transient = false, retryAfter = 0, limit = null, item = null, cause } = options;
     super(message, { cause });
-    Object.assign(this, { code, status, transient, retryAfter });
+    Object.assign(this, { code, status, transient, retryAfter, limit, item });
   }
 }
 
@@ -26,6 +27,12 @@ export const unreadable = (file, cause) =>
 
 export const fromProblem = ({ code, detail }) => new HoldallError(code, detail);
 
+/** A 422 gives the item's place in a location such as `["body", "files", 3, "size"]`. */
+function invalidItem([fault]) {
+  const place = fault?.loc[2];
+  return Number.isInteger(place) ? place : null;
+}
+
 export async function refusalIn(response) {
   const { status, headers } = response;
   const body = await response.json().catch(() => null);
@@ -37,6 +44,8 @@ export async function refusalIn(response) {
     status,
     transient,
     retryAfter: Number(headers.get("Retry-After")) || 0,
+    limit: body?.limit,
+    item: Array.isArray(body?.detail) ? invalidItem(body.detail) : body?.item,
   });
 }
 
@@ -47,7 +56,7 @@ export const ignoring =
     if (!codes.includes(error.code)) throw error;
   };
 
-/** Calls the page's own function. What that throws is reported, and disturbs nothing here. */
+/** Calls an app's callback. An exception from it is reported, and does not interrupt the library. */
 export function notify(callback, ...values) {
   try {
     callback?.(...values);

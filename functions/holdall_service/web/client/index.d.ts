@@ -10,9 +10,9 @@ import type {
   SessionInfo,
   Version,
   Written,
-} from "./wire.js";
+} from "./models.js";
 
-export type * from "./wire.js";
+export type * from "./models.js";
 
 export interface Abortable {
   signal?: AbortSignal;
@@ -41,13 +41,17 @@ export class HoldallError extends Error {
   constructor(
     code: string,
     message: string,
-    options?: { status?: number; transient?: boolean; cause?: unknown },
+    options?: { status?: number; transient?: boolean; limit?: string; item?: number; cause?: unknown },
   );
   readonly code: string;
   /** The HTTP status, or 0. */
   readonly status: number;
   /** Whether the same call may work later. */
   readonly transient: boolean;
+  /** The name of the limit that would be passed, such as `session_bytes`. */
+  readonly limit: string | null;
+  /** The zero-based place, in the refused request's list, of the item at fault. */
+  readonly item: number | null;
 }
 
 export interface Session {
@@ -64,7 +68,7 @@ export interface Session {
     file: Blob,
     options: UploadOptions<Attachment | Written> & { path: string | null },
   ): Upload<Attachment | Written>;
-  /** What an earlier page left unfinished. Each goes on when its file is uploaded again. */
+  /** What an earlier page left unfinished. Each resumes when its file is uploaded again. */
   interruptedUploads(options?: Abortable): Promise<InterruptedUpload[]>;
   cancelUpload(uploadId: string): Promise<void>;
 
@@ -92,7 +96,7 @@ export interface Session {
 
 export interface UploadOptions<Result> extends Abortable {
   name?: string;
-  /** Holds the file to a message's limits before a byte is sent. */
+  /** Checks the file against a message's limits before a byte is sent. */
   purpose?: "message";
   description?: string;
   extra?: Record<string, unknown>;

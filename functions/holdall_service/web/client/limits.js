@@ -1,4 +1,5 @@
-const MESSAGE_IMAGE_TYPES = new Set(["image/png", "image/jpeg", "image/webp", "image/gif"]);
+import { MESSAGE_IMAGE_TYPES } from "./fixed-limits.js";
+
 const UNITS = ["B", "KiB", "MiB", "GiB", "TiB"];
 
 const isImage = (file) => MESSAGE_IMAGE_TYPES.has(file.mime_type ?? file.type);
@@ -17,13 +18,20 @@ function tooLarge(subject, size, kind, limit) {
 const tooMany = (count, noun, limit) =>
   count > limit ? `A message may have ${limit} ${noun}${limit === 1 ? "" : "s"} at most.` : null;
 
-export const fileProblem = (limits, { name, size }) => tooLarge(name, size, "a file", limits.file_bytes);
+const LIMIT_SUBJECTS = {
+  file_bytes: "a file",
+  message_file_bytes: "a file in a message",
+  message_image_bytes: "an image in a message",
+};
 
-export function messageFileProblem(limits, file) {
-  const [kind, limit] = isImage(file)
-    ? ["an image in a message", limits.message_image_bytes]
-    : ["a file in a message", limits.message_file_bytes];
-  return tooLarge(file.name, file.size, kind, limit) ?? fileProblem(limits, file);
+/** The first size limit that the file passes, as its name and a sentence, or null. */
+export function exceededLimit(limits, file, purpose) {
+  const inMessage = isImage(file) ? "message_image_bytes" : "message_file_bytes";
+  for (const limit of purpose === "message" ? [inMessage, "file_bytes"] : ["file_bytes"]) {
+    const message = tooLarge(file.name, file.size, LIMIT_SUBJECTS[limit], limits[limit]);
+    if (message) return { limit, message };
+  }
+  return null;
 }
 
 /** Why the service would refuse this message, as a sentence, or null. */
@@ -31,7 +39,7 @@ export function messageProblem(limits, { text = "", files = [] }) {
   return (
     tooMany(files.length, "attachment", limits.message_attachments) ??
     tooMany(files.filter(isImage).length, "image", limits.message_images) ??
-    files.map((file) => messageFileProblem(limits, file)).find(Boolean) ??
+    files.map((file) => exceededLimit(limits, file, "message")?.message).find(Boolean) ??
     tooLarge("The text", new TextEncoder().encode(text).length, "a message's text", limits.message_text_bytes)
   );
 }

@@ -31,7 +31,7 @@ export function put({ url, headers }, bytes, { signal, onProgress }) {
   });
 }
 
-/** Transient whatever the status, since a fresh URL mends an expired one. */
+/** Transient whatever the status, since a fresh URL fixes an expired one. */
 function refusal({ status, responseText }) {
   const cause = /<Code>(\w+)</.exec(responseText)?.[1] ?? `HTTP ${status}`;
   return new HoldallError("bucket_refused", `The file store refused a part: ${cause}.`, {

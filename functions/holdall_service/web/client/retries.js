@@ -18,7 +18,7 @@ export async function sleep(milliseconds, signal) {
   signal?.throwIfAborted();
 }
 
-/** One run of failures. */
+/** Exponential backoff over consecutive failures. */
 export class Backoff {
   #retries;
   #signal;
@@ -34,7 +34,7 @@ export class Backoff {
     this.#pauses = this.#failures = 0;
   }
 
-  /** Failures do not count while the device is offline, so work outlasts a tunnel. */
+  /** Failures do not count while the device is offline, so work resumes after a long outage. */
   async pauseOrThrow(error) {
     this.#signal?.throwIfAborted();
     if (navigator.onLine !== false) this.#failures += 1;

@@ -39,7 +39,7 @@ export class Session {
     return new Upload(this.#uploader, file, options);
   }
 
-  /** Uploads that an earlier page left unfinished. Each goes on when its file is uploaded again. */
+  /** Uploads that an earlier page left unfinished. Each resumes when its file is uploaded again. */
   async interruptedUploads({ signal } = {}) {
     const { journal } = this.#uploader;
     const unfinished = [];

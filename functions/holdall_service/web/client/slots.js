@@ -1,4 +1,4 @@
-/** Lets so many tasks run at once. The rest wait in order. */
+/** A semaphore: `size` tasks run at once. The rest wait in order. */
 export class Slots {
   #waiting = new Set();
   #free;
@@ -10,7 +10,7 @@ export class Slots {
   async run(task, signal) {
     signal.throwIfAborted();
     if (this.#free > 0) this.#free -= 1;
-    else await this.#turn(signal);
+    else await this.#waitForSlot(signal);
     try {
       signal.throwIfAborted();
       return await task();
@@ -21,7 +21,7 @@ export class Slots {
     }
   }
 
-  #turn(signal) {
+  #waitForSlot(signal) {
     return new Promise((resolve, reject) => {
       const leave = () => {
         this.#waiting.delete(enter);

@@ -9,7 +9,7 @@ const WAIT_SECONDS = 25;
 const PAGE_EVENTS = 100;
 const SOCKET_TRIES = 2;
 const POLLING_MS = 60_000;
-// A socket that lasts this long, or brings an event, is replaced without a growing pause.
+// A socket that lasts this long, or brings an event, reconnects without backoff.
 const STEADY_MS = 5000;
 
 /** A session's files, kept current, and each event once and in order, whatever happens to the connection. */
@@ -67,7 +67,7 @@ export class Subscription {
   }
 
   async #follow() {
-    // A request precedes each socket. It renews the token, and gives a refusal its reason.
+    // A request precedes each socket. It renews the token, and unlike a socket it says why it failed.
     await (this.cursor === null ? this.#list() : this.#poll(0));
     if (this.#options.transport === "poll" || this.#socketFailures >= SOCKET_TRIES) {
       this.#become("polling");

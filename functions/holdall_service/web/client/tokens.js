@@ -1,6 +1,6 @@
 import { HoldallError } from "./errors.js";
 
-/** The current token. Requests that are refused together share one call of the page's function. */
+/** The current token. Requests that are refused together share one call of the app's token function. */
 export class Tokens {
   #source;
   #token = null;

@@ -1,20 +1,20 @@
 import { fromProblem, HoldallError, ignoring, unreadable } from "./errors.js";
+import { INLINE_BYTES, PART_BYTES } from "./fixed-limits.js";
 import { sha256 } from "./hashing.js";
-import { fileProblem, messageFileProblem } from "./limits.js";
+import { exceededLimit } from "./limits.js";
 import { put } from "./put.js";
 import { Backoff, sleep } from "./retries.js";
-import { INLINE_BYTES, PART_BYTES } from "./uploader.js";
 
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
-/** One file's way into a session. Each `run` takes up what the one before, or an earlier page, left. */
+/** Uploads one file. Each `run` resumes from the previous one, or from an earlier page load. */
 export class Transfer {
   #uploader;
   #file;
   #options;
   #declared;
   #report;
-  #asked = null;
+  #beginRequest = null;
   #remote = null;
   #note = null;
   #sha256 = null;
@@ -45,7 +45,7 @@ export class Transfer {
     if (this.#file.size > PART_BYTES)
       this.#note ??= this.#uploader.journal.hold(this.#file, this.#declared, path);
     try {
-      const stored = await this.#uploader.turnsFor(this.#file).run(() => this.#store(signal), signal);
+      const stored = await this.#uploader.slotsFor(this.#file).run(() => this.#store(signal), signal);
       const change = { path, description, upload_id: this.#remote.upload_id };
       const result = path ? await this.#uploader.write(change, nodeId, signal) : stored;
       this.#dropNote();
@@ -56,7 +56,7 @@ export class Transfer {
     }
   }
 
-  /** Gives back what the service holds, even an attachment that was finished meanwhile. */
+  /** Cancels the upload, or purges its attachment if it finished meanwhile. */
   async discard() {
     const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
     this.#dropNote();
@@ -65,7 +65,7 @@ export class Transfer {
     try {
       await this.#uploader.cancel(uploadId);
     } catch (error) {
-      // Whatever else is left, the service sweeps.
+      // After any other failure, the service's sweeper cleans up.
       if (error.code === "upload_finished" && !this.#options.path) {
         await this.#uploader.purge(uploadId).catch(() => {});
       }
@@ -88,14 +88,13 @@ export class Transfer {
     if (this.#options.path?.startsWith("attachments/")) {
       throw new HoldallError("invalid_path", "The top-level attachments/ is reserved for uploads.");
     }
-    const problemWith = this.#declared.purpose === "message" ? messageFileProblem : fileProblem;
-    const problem = problemWith(await this.#uploader.limits(), this.#declared);
-    if (problem) throw new HoldallError("limit_exceeded", problem);
+    const exceeded = exceededLimit(await this.#uploader.limits(), this.#declared, this.#declared.purpose);
+    if (exceeded) throw new HoldallError("limit_exceeded", exceeded.message, { limit: exceeded.limit });
   }
 
   async #store(signal) {
     if (await this.#resume(signal)) {
-      // Another file can have the same name, size and date. The hash tells, and then this one starts afresh.
+      // Another file can have the same name, size and date. Then the hash differs, and we restart.
       const stored = await this.#deliver(signal).catch(ignoring("content_mismatch"));
       if (stored) return stored;
     }
@@ -103,10 +102,10 @@ export class Transfer {
       this.#report("hashing", 0);
       await this.#hash(signal);
     }
-    const repeat = this.#uploader.unanswered.get(this.#asked);
-    if (!repeat) this.#asked = { ...this.#declared, sha256: this.#sha256 };
-    this.#remote = await (repeat ? repeat() : this.#uploader.begins.add(this.#asked, signal));
-    this.#asked = null;
+    const repeat = this.#uploader.beginRetries.get(this.#beginRequest);
+    if (!repeat) this.#beginRequest = { ...this.#declared, sha256: this.#sha256 };
+    this.#remote = await (repeat ? repeat() : this.#uploader.begins.add(this.#beginRequest, signal));
+    this.#beginRequest = null;
     this.#note?.write(this.#remote.upload_id);
     return this.#deliver(signal);
   }
@@ -115,7 +114,7 @@ export class Transfer {
     const uploadId = this.#remote?.upload_id ?? this.#note?.uploadId;
     const found =
       uploadId && (await this.#uploader.status(uploadId, signal).catch(ignoring("upload_not_found")));
-    // One that a workspace change has taken is ready, and has no attachment.
+    // An upload that a workspace change has used is `ready` but has no attachment.
     const isOver = !found || found.state === "failed" || (found.state === "ready" && !found.attachment);
     this.#remote = isOver ? null : found;
     return this.#remote !== null;
@@ -136,7 +135,7 @@ export class Transfer {
         await backoff.pauseOrThrow(new HoldallError("bucket_refused", lost, { transient: true }));
       }
     }
-    return this.#verdict(signal);
+    return this.#awaitVerification(signal);
   }
 
   async #sendMissing(signal) {
@@ -152,7 +151,7 @@ export class Transfer {
     }
   }
 
-  /** Throws the first failure once the parts in flight have ended, so that none is cut off for another's. */
+  /** Throws the first failure once the parts in flight have ended, so that it aborts none of them. */
   async #sendParts(backoff, signal) {
     const { puts } = this.#uploader;
     const waiting = [...this.#remote.parts];
@@ -188,7 +187,7 @@ export class Transfer {
     throw failure;
   }
 
-  async #verdict(signal) {
+  async #awaitVerification(signal) {
     for (let waited = 0; this.#remote.state === "verifying";) {
       this.#report("verifying", this.#file.size);
       const pause = Math.min(Math.max(waited / 10, 150), 2000);
@@ -198,7 +197,7 @@ export class Transfer {
     }
     const { attachment, error } = this.#remote;
     if (!attachment) throw fromProblem(error);
-    // The service finishes an upload by itself if the page has left, without our hash to hold it to.
+    // If the page was closed, the service finished the upload without checking it against our hash.
     await this.#hash(signal);
     if (attachment.sha256 === this.#sha256) return attachment;
     throw new HoldallError("content_mismatch", `${this.#declared.name} changed while it was being sent.`);

@@ -3,7 +3,7 @@ import { Transfer } from "./transfer.js";
 
 const RUNNING = new Set(["waiting", "hashing", "sending", "verifying"]);
 
-/** What a page holds of one upload: its state, its progress and its controls. */
+/** The app's handle on one upload: its state, its progress and its controls. */
 export class Upload {
   state = "waiting";
   loaded = 0;
@@ -68,11 +68,11 @@ export class Upload {
 
   #promise() {
     this.done = new Promise((resolve, reject) => (this.#settle = { resolve, reject }));
-    // A page may follow `onChange` alone.
+    // An app may use only `onChange`, so this must not be an unhandled rejection.
     this.done.catch(() => {});
   }
 
-  /** After the run before, which may still be learning what a request that it sent has done. */
+  /** Waits for the previous run, which may still have a request in flight. */
   #start() {
     const { signal } = (this.#stop = new AbortController());
     this.#running = this.#running.then(async () => {

@@ -1,31 +1,31 @@
 import { randomKey } from "./api.js";
 import { Batcher } from "./batcher.js";
 import { ignoring, unreadable } from "./errors.js";
+import { PART_BYTES, STAGED_PER_REQUEST } from "./fixed-limits.js";
 import { Journal } from "./journal.js";
 import { paced } from "./pacing.js";
 import { Slots } from "./slots.js";
 
 const MIB = 1024 * 1024;
-export const PART_BYTES = 8 * MIB;
-export const INLINE_BYTES = MIB;
-// Below this, hashing a file takes about as long as asking whether that can wait.
+// Below this, hashing a file is about as quick as checking whether it could be a duplicate.
 const QUICK_HASH_BYTES = 32 * MIB;
 const SIZES_PAGE = 200;
-// In base64 this stays under Lambda's 6 MB. A change may name 32 uploads, so each weighs a 32nd.
+// In base64 this stays under Lambda's 6 MB.
 const CHANGES_BYTES = 3 * MIB;
-const STAGED_WEIGHT = CHANGES_BYTES / 32;
+// A staged upload counts as this many bytes, so that a request never names too many.
+const STAGED_WEIGHT = CHANGES_BYTES / STAGED_PER_REQUEST;
 
-/** What a session's uploads share: batched requests, their turns, the limits and the journal. */
+/** What a session's uploads share: batched requests, concurrency slots, the limits and the journal. */
 export class Uploader {
-  /** For a file whose begin got no answer, the function that repeats it. */
-  unanswered = new WeakMap();
+  /** For a file whose begin request got no response, a function that repeats that request. */
+  beginRetries = new WeakMap();
   #route;
   #sessionId;
   #limits;
   #writers = new Map();
   // A file waits here before it is begun, so that it neither holds quota nor lets its URLs expire.
-  #smallTurns = new Slots(200);
-  #largeTurns = new Slots(3);
+  #smallSlots = new Slots(200);
+  #largeSlots = new Slots(3);
 
   constructor(api, sessionId, { puts, hashes }) {
     Object.assign(this, { api, puts, hashes });
@@ -38,9 +38,9 @@ export class Uploader {
         const idempotencyKey = randomKey();
         const begin = async () => (await api.post(`${this.#route}/uploads`, { files }, { idempotencyKey })).uploads;
         return begin().catch((error) => {
-          // It may have arrived, and only the same request can find that out.
+          // It may have succeeded, so a retry must send the same body and idempotency key.
           if (error.transient) {
-            files.forEach((file, place) => this.unanswered.set(file, async () => (await begin())[place]));
+            files.forEach((file, place) => this.beginRetries.set(file, async () => (await begin())[place]));
           }
           throw error;
         });
@@ -55,8 +55,8 @@ export class Uploader {
     });
   }
 
-  turnsFor(file) {
-    return file.size > PART_BYTES ? this.#largeTurns : this.#smallTurns;
+  slotsFor(file) {
+    return file.size > PART_BYTES ? this.#largeSlots : this.#smallSlots;
   }
 
   /** The session's own limits, or the stack's for a token that may not read them. */

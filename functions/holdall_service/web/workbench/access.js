@@ -1,4 +1,4 @@
-// The tab's token, and what it says that it allows. The service decides: this only hides what would be refused.
+// The tab's token and its scopes. The service decides: this only hides what would be refused.
 
 const KEY = "holdall:token";
 

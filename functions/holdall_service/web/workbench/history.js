@@ -40,7 +40,7 @@ export class History {
     for (const each of [element, this.#entries]) resized.observe(each);
   }
 
-  /** From the start, since a file may have been erased while the session was not shown. */
+  /** Reloads everything, since a file may have been erased while the session was not shown. */
   reload(signal) {
     this.#enqueue(signal, () => {
       this.#messages.clear();
@@ -53,7 +53,7 @@ export class History {
     });
   }
 
-  /** Holds the message's place at once, so that what an agent writes in answer comes after it. */
+  /** Adds a placeholder at once, so that what an agent writes in answer comes after it. */
   expect({ sequence }, signal) {
     this.#run = null;
     this.#placeOf(sequence);

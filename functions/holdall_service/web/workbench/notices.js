@@ -34,7 +34,7 @@ export function showDialog(dialog) {
   dialog.showModal();
 }
 
-/** A question whose `action` runs inside the dialog, so that a refusal is shown where it can be mended. */
+/** A dialog that stays open while `action` runs, so that an error is shown where it can be fixed. */
 export function ask({ title, text, fields, verb, style = "primary", action }) {
   const problem = h("p.problem", { role: "alert" });
   const confirm = h(`button.${style}`, {}, verb);

@@ -87,7 +87,7 @@ export class SessionView {
     try {
       this.#showInfo(await this.#session.info({ signal: this.#shown.signal }));
     } catch (error) {
-      // The subscription meets the same refusals, and reports them.
+      // The subscription gets the same errors, and reports them.
       if (error.transient) this.#refreshSoon();
       else if (!error.status) complain(error);
     }
@@ -95,7 +95,7 @@ export class SessionView {
 
   #showInfo(info) {
     const wasClosed = this.#isClosed;
-    // A session never opens again, so an answer that says so is an older one.
+    // A closed session never reopens, so a response that says `open` is stale.
     if (wasClosed && info.state === "open") return;
     this.#isClosed = info.state !== "open";
     this.#closedBadge.hidden = !this.#isClosed;

@@ -5,7 +5,7 @@ import { SessionView } from "./session-view.js";
 
 const sessionInAddress = () => new URLSearchParams(location.hash.slice(1)).get("session");
 
-/** The sessions beside the one that is open. */
+/** The page's layout: the list of sessions, beside the open session. */
 export class Shell {
   #holdall;
   #access;

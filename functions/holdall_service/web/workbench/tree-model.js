@@ -12,7 +12,7 @@ const newFolder = (name, parent) => ({
   isTidy: true,
 });
 
-/** The files as folders, with a mark on each that has changed. A change costs its own path, not a rebuild. */
+/** The files as folders, with a mark on each that has changed. A change updates only its own path. */
 export class TreeModel {
   #root = newFolder("", null);
   #leaves = new Map();

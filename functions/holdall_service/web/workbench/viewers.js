@@ -34,7 +34,7 @@ function asData(blob) {
   });
 }
 
-/** A recording can outlast its link, and then goes on from a fresh one. */
+/** If the link expires during playback, playback continues from a fresh one. */
 function player(kind, name, src, link) {
   const media = h(kind, { src, controls: true, preload: "metadata", "aria-label": name });
   let failedAt = 0;
