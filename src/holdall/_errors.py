@@ -16,15 +16,16 @@ class HoldallError(Exception):
 
     code = "error"
     limit: str | None = None
-    """The name of the limit for which the service refused, such as `session_bytes`."""
+    """The name of the limit that would be passed, such as `session_bytes`."""
     item: int | None = None
     """The zero-based place, in the refused request's list, of the item at fault."""
 
-    def __init__(self, detail: str, *, code: str | None = None) -> None:
+    def __init__(self, detail: str, *, code: str | None = None, limit: str | None = None) -> None:
         # A proxy's answer may quote the link that it refused.
         self.detail = redacted(detail)
         super().__init__(self.detail)
         self.code = code or self.code
+        self.limit = limit
 
 
 class NotConfigured(HoldallError):

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 
 from holdall._errors import HoldallError, InvalidRequest
 from holdall._tasks import until
-from holdall._uploads.small_files import small_ones
 from holdall._uploads.transfer import Transfer
 from holdall_service.protocol.errors import Code
 
@@ -74,7 +73,7 @@ class Batcher:
             await self._send(sent)
         except HoldallError as error:
             if isinstance(error, InvalidRequest) and len(sent) > 1:
-                if named := _named_by(error, sent):
+                if named := next((each for each in sent if each.refusal is error), None):
                     named.end(error)
                 rest = [each for each in sent if not (each.outcome or each.upload)]
                 # Halving finds a file that was not named, and avoids quadratic traffic if many are bad.
@@ -83,20 +82,3 @@ class Batcher:
                     await self._send_without_refused(part, is_resend=True)
             for transfer in sent:
                 transfer.end(error)
-
-
-def _named_by(error: HoldallError, sent: list[Transfer]) -> Transfer | None:
-    """The transfer that `error.item` means, if that is certain.
-
-    Small files are sent first and then the others, each in order. So the refused request began with the first
-    unfinished one of its kind, unless a cancellation has ended one of its files since.
-    """
-    small = [each for each in small_ones(sent) if not each.outcome]
-    request = small or [each for each in sent if not each.outcome]
-    if any(map(_was_cancelled, sent)) or any(each.upload for each in request):
-        return None
-    return next((each for place, each in enumerate(request) if place == error.item), None)
-
-
-def _was_cancelled(transfer: Transfer) -> bool:
-    return isinstance(transfer.outcome, HoldallError) and transfer.outcome.code == Code.UPLOAD_CANCELLED

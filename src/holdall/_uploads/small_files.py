@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from holdall._errors import HoldallError
 from holdall._http import Api
 from holdall._uploads.packing import content_fields
-from holdall._uploads.transfer import Transfer
+from holdall._uploads.transfer import Transfer, request_for
 from holdall_service.protocol.attachments import Attachments
 from holdall_service.protocol.limits import KIB, MIB, UPLOADS_PER_REQUEST
 
@@ -36,9 +36,9 @@ async def send_small(api: Api, route: str, transfers: list[Transfer]) -> None:
     )
     while request := await asyncio.to_thread(next, requests, None):
         batch, body = request
-        for transfer, attachment in zip(
-            batch, (await api.post(route, Attachments, body)).attachments, strict=True
-        ):
+        with request_for(batch):
+            stored = await api.post(route, Attachments, body)
+        for transfer, attachment in zip(batch, stored.attachments, strict=True):
             transfer.arrived_as(attachment)
 
 

@@ -205,7 +205,9 @@ async def content_of(
         most = await limit()
         while piece := await asyncio.to_thread(source.read, _READ_BYTES):
             if copy.tell() + len(piece) > most:
-                raise LimitExceeded(f"{name} is past the limit file_bytes, which is {most:,}.")
+                raise LimitExceeded(
+                    f"{name} is past the limit file_bytes, which is {most:,}.", limit="file_bytes"
+                )
             await asyncio.to_thread(copy.write, piece)
         copy.seek(0)
         return _OpenContent(copy, name)

@@ -1,8 +1,8 @@
 """Uploading one file to the bucket: its parts, their retries and their fresh URLs."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 
 from holdall._errors import HoldallError, LocalFileError, NotFound, Unavailable
@@ -34,6 +34,8 @@ class Transfer:
         """Its batch has other callers' files, so even a bucket error fails only this file."""
         self.note: Note | None = None
         self.can_resume = False
+        self.refusal: HoldallError | None = None
+        """The refusal of a request that named this file as the cause."""
         self._api = api
         self._route = route
         self._meter = meter
@@ -168,6 +170,17 @@ class Transfer:
     def _count(self, count: int) -> None:
         self._counted += count
         self._meter.add(count)
+
+
+@contextmanager
+def request_for(transfers: Sequence[Transfer]) -> Iterator[None]:
+    """Around a request that lists these files in order. Marks the one that a refusal names."""
+    try:
+        yield
+    except HoldallError as error:
+        if error.item is not None and error.item < len(transfers):
+            transfers[error.item].refusal = error
+        raise
 
 
 async def abandon(api: Api, route: str, transfers: Iterable[Transfer]) -> None:

@@ -15,7 +15,7 @@ from holdall._uploads.batcher import Batcher
 from holdall._uploads.resume_notes import ResumeNotes
 from holdall._uploads.small_files import send_small, small_ones
 from holdall._uploads.sources import Content, File, PathContent, content_of
-from holdall._uploads.transfer import Transfer, abandon, cancel
+from holdall._uploads.transfer import Transfer, abandon, cancel, request_for
 from holdall_service.protocol.attachments import Attachment, Listing
 from holdall_service.protocol.limits import MIB, PART_BYTES, UPLOADS_PER_REQUEST
 from holdall_service.protocol.runs import runs
@@ -182,7 +182,8 @@ class Uploader:
     async def _reserve(self, transfers: list[Transfer], *, key: str | None = None) -> None:
         async def reserve() -> None:
             files = [each.declared.model_copy(update={"sha256": each.sha256}) for each in transfers]
-            begun = await self._api.post(self.route, Uploads, BeginUploads(files=files), key=key)
+            with request_for(transfers):
+                begun = await self._api.post(self.route, Uploads, BeginUploads(files=files), key=key)
             for transfer, upload in zip(transfers, begun.uploads, strict=True):
                 transfer.begin(upload)
 
@@ -243,6 +244,6 @@ def _attachments(outcomes: list[Attachment | HoldallError]) -> list[Attachment]:
     if not stored:
         raise errors[0]
     detail = f"{len(errors)} of {len(outcomes)} files failed. The first: {errors[0].detail}"
-    partly = PartlyUploaded(detail, code=errors[0].code)
+    partly = PartlyUploaded(detail, code=errors[0].code, limit=errors[0].limit)
     partly.results = outcomes
     raise partly from errors[0]

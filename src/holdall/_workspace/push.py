@@ -145,7 +145,8 @@ class Push:
             elif stamp.size > self._limits.file_bytes:
                 self._sender.refusal = LimitExceeded(
                     f"{path} is {stamp.size} bytes, and the limit is {self._limits.file_bytes} (file_bytes). "
-                    "No such file was pushed, and nothing was deleted."
+                    "No such file was pushed, and nothing was deleted.",
+                    limit="file_bytes",
                 )
             else:
                 sizes[path] = stamp.size
