@@ -35,6 +35,8 @@ for name in ("AWS_PROFILE", "AWS_SESSION_TOKEN", "HOLDALL_URL", "HOLDALL_TOKEN")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 ON_MINIO = os.environ.get("HOLDALL_TEST_S3") == "minio"
+# These pauses save money on AWS and change no result. A test of one puts its default back.
+SHORT_PAUSES = {"index_delay_seconds": 0, "poll_pause_seconds": 0.05}
 
 
 def pytest_configure(config):
@@ -71,9 +73,17 @@ def stack(tmp_path_factory, app_listener):
         stack = running.enter_context(
             LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": origins})
         )
+        running.enter_context(stack.adjusted(**SHORT_PAUSES))
         yield stack
-    # Background work retries or logs a refusal, so no test need have noticed one.
+    # Background work hides a missing IAM permission by retrying or logging, so no test would fail on it.
     assert stack.roles.denied == set()
+
+
+@pytest.fixture
+def adjust(stack):
+    """Sets the service's clock (`now`) or tunables until the test ends."""
+    with ExitStack() as adjustments:
+        yield lambda **values: adjustments.enter_context(stack.adjusted(**values))
 
 
 @pytest.fixture

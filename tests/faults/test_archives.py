@@ -1,6 +1,3 @@
-from unittest.mock import patch
-
-from holdall_service.operations.archives import building
 from tests.faults import promises
 from tests.faults.trials import under_every_fault
 from tests.support.samples import noise
@@ -12,7 +9,7 @@ def test_an_archive_that_workers_share(world):
     session.form("a.txt", b"some text\n" * 1000)
     session.form("b.txt", b"more text\n" * 1000)
     session.push({"c.bin": noise(64)})
-    with patch.object(building, "DEFLATING_SHARE_BYTES", 1):
+    with world.stack.adjusted(deflating_share_bytes=1):
         yield
         archive_id = session.request_archive()
         yield

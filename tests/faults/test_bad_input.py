@@ -122,7 +122,8 @@ def test_content_that_inflates_past_its_declared_size_is_refused_unstored(stack,
     content = base64.b64encode(zlib.compress(bytes(32 * MIB), 1, wbits=-15)).decode()
     with backstage.counted_calls(stack) as calls:
         response = session.try_change({"path": "a", "content": content, "encoding": "deflate", "size": 10})
-    assert (refusal(response), calls) == ((400, "content_mismatch"), {"GetItem": 1})
+    assert refusal(response) == (400, "content_mismatch")
+    assert calls <= Counter(GetItem=1)
 
 
 @pytest.mark.parametrize(

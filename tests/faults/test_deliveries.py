@@ -9,7 +9,6 @@ import pytest
 
 from holdall_infra.local.calls import Reply
 from holdall_infra.local.socket_api import SocketApi
-from holdall_service.operations.feed import broadcast
 from tests.faults.injection import Strike, intercepting, torn
 from tests.faults.trials import survives_every_fault
 from tests.support.samples import PNG, noise
@@ -21,7 +20,7 @@ def sequences(events):
 
 
 def heard(socket, *, through):
-    """As our clients read: a frame may come again after a crash, and none may be skipped."""
+    """Reads frames as our clients do: one may be repeated after a crash, but none may be skipped."""
     cursor, events = 0, []
     while cursor < through:
         frame = next_frame(socket, timeout=10)
@@ -57,9 +56,9 @@ def held_back(stack, *functions):
 
 
 @pytest.fixture
-def short_leases(monkeypatch):
+def short_leases(world, adjust):
     """A killed sender holds its connection until its lease ends."""
-    monkeypatch.setattr(broadcast, "_LEASE_SECONDS", 0.3)
+    adjust(socket_lease_seconds=0.3)
 
 
 def test_delivery_to_a_socket_and_to_eventbridge(world, short_leases):

@@ -1,7 +1,5 @@
 import base64
-from unittest.mock import patch
 
-from holdall_service.operations.uploads import ingest
 from tests.faults.trials import under_every_fault
 from tests.support.backstage import HOUR
 from tests.support.samples import PNG, noise
@@ -52,7 +50,7 @@ def test_an_upload_of_bytes_that_the_session_has(world):
 @under_every_fault
 def test_a_multipart_upload_that_a_worker_verifies(world):
     session = world.session()
-    with patch.object(ingest, "_INLINE_FILE_BYTES", MIB):
+    with world.stack.adjusted(verified_in_request_bytes=MIB):
         yield
         session.upload("large.bin", TWO_PARTS)
         yield

@@ -1,7 +1,3 @@
-from unittest.mock import patch
-
-from holdall_service.items import chunks
-from holdall_service.operations.store import index_job
 from tests.faults.trials import under_every_fault
 from tests.support.pictures import decoded, plain, sources
 from tests.support.samples import PNG, noise
@@ -35,12 +31,9 @@ def test_a_change_with_a_staged_upload(world):
 @under_every_fault
 def test_a_large_commit_and_its_index_job(world):
     session = world.session()
-    # Small chunks and a low bar make a commit of few files as complex as one of thousands.
-    with (
-        patch("holdall_service.operations.workspace.changes._COSTLY_CHANGES", 4),
-        patch("holdall_service.operations.store.session._INDEXED_IN_PLACE", 4),
-        patch.dict(chunks.pack.__kwdefaults__, most=3),
-        patch.object(index_job, "_PAGES_PER_WRITE", 16),
+    # With these, a commit of eight files takes the same steps as one of thousands.
+    with world.stack.adjusted(
+        queued_changes=4, indexed_in_commit=4, chunk_entries=3, index_pages_per_write=16
     ):
         yield
         session.push({f"src/{n}.bin": noise(16, n) for n in range(8)})

@@ -2,9 +2,7 @@
 
 import time
 from contextlib import contextmanager
-from unittest.mock import patch
 
-from holdall_service.handlers import runtime
 from holdall_service.items import keys
 from tests.faults import promises, storage
 from tests.faults.mirror import Mirror
@@ -75,6 +73,5 @@ class World:
     @contextmanager
     def _clock(self):
         self.seconds_ahead = 0
-        # The service is frozen, and every function shares it.
-        with patch.dict(vars(runtime.service()), now=lambda: time.time() + self.seconds_ahead):
+        with self.stack.adjusted(now=lambda: time.time() + self.seconds_ahead):
             yield

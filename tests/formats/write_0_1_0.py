@@ -21,6 +21,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from unittest.mock import patch
 
+from holdall_service.operations.session import Session
+from holdall_service.operations.spills import spill
+from holdall_service.operations.turns import Turn
+
 import holdall
 import holdall_infra
 import holdall_service
@@ -29,9 +33,6 @@ from holdall_infra.local import LocalStack
 from holdall_infra.local.data_folder import DataFolder
 from holdall_service.handlers import runtime
 from holdall_service.operations import broadcast
-from holdall_service.operations.session import Session
-from holdall_service.operations.spills import spill
-from holdall_service.operations.turns import Turn
 from tests.formats import stored
 from tests.formats.dated import WRITTEN_AT, start_service_clock_at
 from tests.support import backstage, pictures, zips

@@ -1,7 +1,6 @@
 import json
 import re
 import socket
-import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -96,10 +95,10 @@ def test_a_presigned_url_allows_only_what_was_signed(session, tenant, part):
 def test_a_presigned_url_expires(tenant, session):
     session.add("a.txt", b"a")
     [key] = backstage.objects(session)
-    url = runtime.service().presigner._sign("get_object", key, 2)
-    assert tenant.bare.get(url).status_code == 200
-    time.sleep(2.1)
-    assert tenant.bare.get(url).status_code == 403
+    sign = runtime.service().presigner._sign
+    assert tenant.bare.get(sign("get_object", key, 60)).status_code == 200
+    expired = tenant.bare.get(sign("get_object", key, 0))
+    assert (expired.status_code, "has expired" in expired.text) == (403, True)
 
 
 def test_a_body_that_is_cut_short_stores_nothing(session, part):

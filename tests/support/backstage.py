@@ -6,9 +6,7 @@ import time
 import zlib
 from collections import Counter
 from contextlib import contextmanager
-from dataclasses import replace
 from types import SimpleNamespace
-from unittest.mock import patch
 
 from moto.dynamodb.models import dynamodb_backends
 
@@ -17,12 +15,11 @@ from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
 from holdall_service.items import keys
 from holdall_service.items.head import Head
-from holdall_service.operations.background.job_kinds import run_job
 from holdall_service.operations.background.sweep import sweep
 
 HOUR = 3600
 OK = SimpleNamespace(status_code=200)
-"""What a handler returns, with a parsed answer, to answer in AWS's place."""
+"""An `on_aws_calls` handler returns `(OK, parsed_response)` to replace the real call."""
 
 
 def sid_of(session):
@@ -63,23 +60,22 @@ def items(session):
     return [text for text in every_item() if sid in text or session.id in text]
 
 
+def ahead_by(seconds):
+    """A clock for `adjust(now=...)`."""
+    return lambda: time.time() + seconds
+
+
 def sweep_in(stack, seconds):
     """Runs the sweeper as if that much time had passed."""
     sweep_at(stack, time.time() + seconds)
 
 
 def sweep_at(stack, moment):
-    """The jobs that it starts run at that moment too."""
-    then = replace(runtime.service(), now=lambda: moment)
-
-    def work_then(event, context):
-        return run_job(then, keys.Key(*event["job"])) if "job" in event else worker(event, context)
-
-    worker = stack.functions.handlers["WorkerFunction"]
-    with patch.dict(stack.functions.handlers, WorkerFunction=work_then):
+    """Runs the sweeper, and the jobs that it starts, with the clock stopped at that moment."""
+    with stack.adjusted(now=lambda: moment):
         role = current_role.set("SweepRole")
         try:
-            sweep(then, seconds=60)
+            sweep(runtime.service(), seconds=60)
         finally:
             current_role.reset(role)
         stack.wait_idle()
@@ -110,6 +106,7 @@ def quiet(stack):
 
 @contextmanager
 def counted_calls(stack):
+    """A Counter of AWS calls by name. `calls <= Counter(...)` also fails on any call that is not named."""
     calls, lock = Counter(), threading.Lock()
 
     def count(model, **_):

@@ -11,7 +11,6 @@ import pytest
 
 from holdall_service.aws.workers import Throttled
 from holdall_service.handlers import runtime
-from holdall_service.operations.archives import building
 from tests.support import backstage
 from tests.support.samples import PNG, noise
 from tests.support.tenants import MIB, ok, refusal, written
@@ -137,9 +136,8 @@ def test_members_are_spliced_deflated_stored_or_copied_as_suits_them(session, st
 
 
 @pytest.fixture
-def small_shares(monkeypatch):
-    monkeypatch.setattr(building, "UPLOADING_SHARE_BYTES", 1)
-    monkeypatch.setattr(building, "DEFLATING_SHARE_BYTES", MIB)
+def small_shares(adjust):
+    adjust(uploading_share_bytes=1, deflating_share_bytes=MIB)
 
 
 @pytest.mark.parametrize("fault", [None, "killed", "throttled"])
@@ -169,8 +167,8 @@ def test_a_large_build_fans_out_and_a_lost_workers_share_is_redone(
     assert len(backstage.objects(session, "archives")) == 1
 
 
-def test_a_build_reports_its_progress(session, stack, mixed, small_shares, monkeypatch):
-    monkeypatch.setattr("holdall_service.operations.archives.job._REPORT_SECONDS", 0)
+def test_a_build_reports_its_progress(session, stack, mixed, small_shares, adjust):
+    adjust(archive_progress_seconds=0)
     seen = []
 
     def look(model, **_):

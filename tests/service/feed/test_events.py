@@ -1,15 +1,35 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import pytest
 
+from holdall_service.items import keys
+from holdall_service.tunables import Tunables
 from tests.support import backstage
 from tests.support.samples import PNG
-from tests.support.tenants import ok, refusal, sha256
+from tests.support.tenants import eventually, ok, refusal, sha256
 
 
 def names(events):
     return [event["file_name"] for event in events]
+
+
+@contextmanager
+def watching_polls(session):
+    """Gives a function that returns once a waiting poll has read the session that many more times."""
+    head, reads = keys.head(session.tenant.name, session.id).pk, []
+
+    def note(model, params, **_):
+        if model.name == "GetItem" and head in str(params):
+            reads.append(model.name)
+
+    def wait_for_reads(count):
+        reads.clear()
+        eventually(lambda: len(reads) >= count)
+
+    with backstage.on_aws_calls(note, when="before-parameter-build"):
+        yield wait_for_reads
 
 
 def test_an_upload_is_an_event(session):
@@ -68,29 +88,39 @@ def test_a_limit_pages_through_large_commits(session):
 
 
 def test_a_waiting_poll_returns_the_first_match(session):
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, watching_polls(session) as wait_for_reads:
         waiting = pool.submit(session.poll, wait_seconds=20, include_ext="png")
         session.add("a.txt", b"a")
-        time.sleep(0.5)
+        wait_for_reads(4)
         assert not waiting.done()
         session.add("b.png", PNG)
         assert names(waiting.result()["events"]) == ["b.png"]
 
 
-def test_a_poll_waits_sixty_seconds_across_the_gateways_cut(session):
+def test_a_long_wait_goes_on_through_a_redirect_and_gets_a_later_event(session, adjust):
+    adjust(longest_wait_seconds=0.2)
+    cut = session.http.get(f"{session.path}/artifact-events?wait_seconds=60", follow_redirects=False)
+    assert (cut.status_code, cut.next_request.url.params["wait_seconds"]) == (307, "59.8")
+    session.add("late.txt", b"late")
+    assert names(ok(session.http.send(cut.next_request))["events"]) == ["late.txt"]
+
+
+def test_a_wait_that_is_redirected_lasts_its_whole_time(session, adjust):
+    adjust(longest_wait_seconds=0.25)
+    session.add("a.txt", b"a")
     started = time.monotonic()
-    with ThreadPoolExecutor() as pool:
-        empty = pool.submit(session.http.get, f"{session.path}/events?wait_seconds=60&include_ext=png")
-        late = pool.submit(session.poll, wait_seconds=60)
-        time.sleep(32)
-        session.add("late.txt", b"late")
-        assert names(late.result()["events"]) == ["late.txt"]
-        assert ok(empty.result()) == {"events": [], "next_cursor": 1, "has_more": False, "timed_out": True}
-    assert time.monotonic() - started >= 60
-    assert [each.status_code for each in empty.result().history] == [307, 307]
+    empty = session.http.get(f"{session.path}/events?wait_seconds=0.6&include_ext=png")
+    assert time.monotonic() - started >= 0.6
+    assert ok(empty) == {"events": [], "next_cursor": 1, "has_more": False, "timed_out": True}
+    assert [each.status_code for each in empty.history] == [307, 307]
 
 
-def test_an_idle_poll_reads_three_times_a_second_at_most(session, stack):
+def test_by_default_a_wait_is_redirected_before_the_gateway_ends_it_at_thirty_seconds():
+    assert 20 <= Tunables().longest_wait_seconds < 30
+
+
+def test_an_idle_poll_reads_three_times_a_second_at_most(session, stack, adjust):
+    adjust(poll_pause_seconds=Tunables().poll_pause_seconds)
     with backstage.counted_calls(stack) as calls:
         session.poll(wait_seconds=2)
     assert set(calls) == {"GetItem"}
@@ -98,9 +128,9 @@ def test_an_idle_poll_reads_three_times_a_second_at_most(session, stack):
 
 
 def test_a_poll_ends_when_its_session_is_deleted(session):
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, watching_polls(session) as wait_for_reads:
         waiting = pool.submit(session.http.get, f"{session.path}/events")
-        time.sleep(0.3)
+        wait_for_reads(2)
         session.http.delete(session.path)
         assert refusal(waiting.result()) == (404, "session_not_found")
 

@@ -117,10 +117,10 @@ def test_a_silent_socket_ends_with_its_token(session, stack):
             socket.recv(10)
 
 
-def test_no_event_follows_a_tokens_expiry(session):
-    with session.socket(token=session.tenant.token("read", ttl=2)) as socket:
+def test_no_event_follows_a_tokens_expiry(session, adjust):
+    with session.socket(token=session.tenant.token("read", ttl=60)) as socket:
         next_frame(socket)
-        time.sleep(2)
+        adjust(now=backstage.ahead_by(60))
         session.add("a.txt", b"a")
         assert next_frame(socket)["data"]["code"] == "token_expired"
 

@@ -13,8 +13,6 @@ from holdall_service.handlers import runtime
 from holdall_service.items import keys
 from holdall_service.items.head import Head
 from holdall_service.items.job import Job
-from holdall_service.operations.lifecycle import tenants
-from holdall_service.operations.store import session as commits
 from holdall_service.operations.store.catalog import items_of
 from tests.support import backstage
 from tests.support.backstage import HOUR
@@ -77,11 +75,9 @@ def invoke_again(stack, job):
     stack.wait_idle()
 
 
-@contextmanager
-def stopped_clock():
+def stopped_clock(stack):
     now = time.time()
-    with patch.dict(vars(runtime.service()), now=lambda: now):
-        yield
+    return stack.adjusted(now=lambda: now)
 
 
 def test_a_repeated_purge_spares_what_was_pushed_since(session):
@@ -115,8 +111,8 @@ def test_a_purge_whose_commit_is_retried_spares_what_was_pushed_since(session, s
 
 
 @pytest.mark.parametrize("inline", [0, 200])
-def test_a_repeated_tenant_erasure_spares_later_sessions(tenant, stranger, stack, monkeypatch, inline):
-    monkeypatch.setattr(tenants, "SESSIONS_DELETED_INLINE", inline)
+def test_a_repeated_tenant_erasure_spares_later_sessions(tenant, stranger, stack, adjust, inline):
+    adjust(sessions_deleted_in_request=inline)
 
     def erase(owner, headers):
         ok(owner.http.delete("/api/tenant", headers=headers), 202)
@@ -138,11 +134,10 @@ def test_a_repeated_tenant_erasure_spares_later_sessions(tenant, stranger, stack
 
 
 @pytest.mark.parametrize("inline", [0, 1])
-def test_a_session_deleted_while_its_tenant_is_erased_saves_no_other(tenant, stack, monkeypatch, inline):
-    monkeypatch.setattr(tenants, "SESSIONS_DELETED_INLINE", inline)
-    monkeypatch.setattr(tenants, "_BATCH", 1)
+def test_a_session_deleted_while_its_tenant_is_erased_saves_no_other(tenant, stack, adjust, inline):
+    adjust(sessions_deleted_in_request=inline, sessions_deleted_per_batch=1)
     # In a crowded session, a commit reads the head again before its first try.
-    monkeypatch.setattr(commits, "_CROWDED_SECONDS", math.inf)
+    adjust(crowded_seconds=math.inf)
     first, *_ = [tenant.session(session_id=name) for name in "abc"]
     answers = []
 
@@ -166,7 +161,7 @@ def test_a_session_deleted_while_its_tenant_is_erased_saves_no_other(tenant, sta
 
 def test_a_scrub_invoked_twice_still_waits_for_a_late_prepared_image(session, stack):
     sid = backstage.sid_of(session)
-    with stopped_clock():
+    with stopped_clock(stack):
         ok(session.purge(session.add("a.png", SECRET)), 204)
         [scrub] = jobs_of(sid)
         invoke_again(stack, scrub)
@@ -186,7 +181,7 @@ def test_an_erasure_invoked_twice_waits_for_its_last_round(session, stack):
 
 def test_repeated_invocations_do_not_use_up_a_failing_jobs_attempts(session, stack):
     session.add("a.txt", b"a")
-    with stopped_clock(), failing("UploadPart", session):
+    with stopped_clock(stack), failing("UploadPart", session):
         close(session)
         [build] = jobs_of(backstage.sid_of(session))
         for _ in range(5):

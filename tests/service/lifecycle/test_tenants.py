@@ -5,8 +5,6 @@ import json
 import pytest
 
 from holdall_infra.local.stack import BUCKET
-from holdall_service.aws import signing_secret
-from holdall_service.operations.lifecycle import tenants
 from tests.support import backstage
 from tests.support.pictures import plain
 from tests.support.samples import noise
@@ -33,7 +31,7 @@ def everything_stored(stack):
     return "\n".join([*keys, *backstage.every_item()])
 
 
-def test_usage_adds_up_the_sessions_and_is_exact_under_retries(tenant, stranger, monkeypatch):
+def test_usage_adds_up_the_sessions_and_is_exact_under_retries(tenant, stranger, adjust):
     stranger.session().add("theirs", b"theirs")
     first, second = tenant.session(), tenant.session()
     for _ in range(2):
@@ -51,14 +49,14 @@ def test_usage_adds_up_the_sessions_and_is_exact_under_retries(tenant, stranger,
     }
     assert usage(tenant) == expected | {"next_page": None}
     assert usage(tenant, headers=tenant.headers(session=first.id))["bytes"] == 5
-    monkeypatch.setattr(tenants, "SESSIONS_PER_USAGE", 1)
+    adjust(sessions_per_usage_page=1)
     page = usage(tenant)
     assert page["bytes"] + usage(tenant, params={"page": page["next_page"]})["bytes"] == 12
 
 
 @pytest.mark.parametrize("whole_tenant", [False, True])
-def test_erasure_leaves_nothing_even_after_late_writers(tenant, stranger, stack, whole_tenant, monkeypatch):
-    monkeypatch.setattr(tenants, "SESSIONS_DELETED_INLINE", 0)
+def test_erasure_leaves_nothing_even_after_late_writers(tenant, stranger, stack, whole_tenant, adjust):
+    adjust(sessions_deleted_in_request=0)
     bystander, session = stranger.session(), tenant.session(idle_seconds=99_999)
     theirs = bystander.add("same.bin", noise(5 * MIB)[: 4 * MIB])
     large = session.upload("same.bin", noise(5 * MIB))["attachment_id"]
@@ -112,8 +110,8 @@ def test_a_tenant_is_gone_at_once_and_may_start_again(tenant):
     assert tenant.session().info()["state"] == "open"
 
 
-def test_a_token_outlives_one_rotation_of_the_secret_and_not_two(stack, tenant, monkeypatch):
-    monkeypatch.setattr(signing_secret, "RECHECK_SECONDS", 0)
+def test_a_token_outlives_one_rotation_of_the_secret_and_not_two(stack, tenant, adjust):
+    adjust(secret_recheck_seconds=0)
 
     def status(headers):
         return tenant.bare.get("/api/config", headers=headers).status_code

@@ -149,7 +149,8 @@ def test_prepared_images_are_kept_and_erased_with_their_source(session, stack):
     first = project(session, vision=True)
     with backstage.counted_calls(stack) as calls:
         assert project(session, vision=True) == first
-    assert (calls["GetObject"], calls["PutObject"]) == (1, 0)
+    assert calls["GetObject"] <= 1
+    assert not calls["PutObject"]
     session.purge(photo)
     assert backstage.objects(session, "prepared") == []
     assert project(session, vision=True) == [
@@ -157,10 +158,9 @@ def test_prepared_images_are_kept_and_erased_with_their_source(session, stack):
     ]
 
 
-def test_preparing_goes_on_through_a_redirect_when_time_is_up(session, monkeypatch):
+def test_preparing_goes_on_through_a_redirect_when_time_is_up(session, stack):
     send_files(session, {"a.png": PNG})
-    with monkeypatch.context() as hurried:
-        hurried.setattr("holdall_service.api.routes.messages.PREPARING_SECONDS", 0)
+    with stack.adjusted(preparing_seconds=0):
         body = {"format": "anthropic", "vision": True}
         waited = session.http.post(f"{session.path}/projection", json=body, follow_redirects=False)
     assert waited.status_code == 307

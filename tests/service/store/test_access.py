@@ -11,6 +11,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from holdall_service.api.topics import EVERY_TOPIC, routers, topics_for
 from holdall_service.operations.feed.sockets import INCOMING
 from holdall_service.protocol.tokens import Scope
+from tests.support import backstage
 from tests.support.tenants import Tenant, next_frame, ok, refusal
 
 ROUTES = {route.name: route for router in routers(EVERY_TOPIC) for route in router.routes}
@@ -206,10 +207,10 @@ def test_a_socket_refuses_what_the_routes_do(world, stranger):
 
 
 @pytest.mark.parametrize("frame_type", INCOMING)
-def test_a_frame_is_refused_once_the_token_has_expired(session, tenant, frame_type):
-    with session.socket(token=tenant.token(ttl=2)) as socket:
+def test_a_frame_is_refused_once_the_token_has_expired(session, tenant, adjust, frame_type):
+    with session.socket(token=tenant.token(ttl=60)) as socket:
         assert next_frame(socket)["type"] == "connection"
-        time.sleep(2)
+        adjust(now=backstage.ahead_by(60))
         socket.send(json.dumps({"type": frame_type, "data": {}}))
         assert next_frame(socket)["data"]["code"] == "token_expired"
         with pytest.raises(ConnectionClosed):

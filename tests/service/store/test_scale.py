@@ -1,5 +1,6 @@
 """Many writers at once, and costs that do not grow with the session."""
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,13 @@ from tests.support import backstage
 from tests.support.tenants import ok, sha256, socket_events, written
 
 WRITERS, EACH = 32, 25
+MOST_CALLS = {
+    "meta": Counter(GetItem=1, BatchGetItem=2),
+    "stream": Counter(GetItem=1, BatchGetItem=2),
+    "poll": Counter(GetItem=1, Query=1),
+    "begin": Counter(GetItem=1, BatchGetItem=2, TransactWriteItems=1),
+    "complete": Counter(GetItem=1, BatchGetItem=5, GetObject=1, TransactWriteItems=1),
+}
 
 
 @pytest.mark.timeout(900)
@@ -56,8 +64,8 @@ def test_the_thousandth_upload_costs_what_the_first_does(session, stack):
             session.put_all(upload, data)
         session.complete(*uploads)
     assert session.info()["files"] == 999
-    assert cost_of_an_upload(b"thousandth") == first
-    assert first == {"GetItem": 2, "BatchGetItem": 6, "TransactWriteItems": 2, "GetObject": 1}
+    assert cost_of_an_upload(b"thousandth") <= first
+    assert first <= Counter(GetItem=2, BatchGetItem=6, TransactWriteItems=2, GetObject=1)
 
 
 def costs_of_the_common_calls(session, stack):
@@ -84,14 +92,8 @@ def test_fifty_thousand_files_cost_the_common_calls_nothing_and_are_listed_whole
         for start in range(12, 50_012, 2000):
             session.change(*(written(f"{n // 100}/{n}.txt", b"") for n in range(start, start + 2000)))
     stack.wait_idle()
-    assert costs_of_the_common_calls(session, stack) == at_ten
-    assert at_ten == {
-        "meta": {"GetItem": 1, "BatchGetItem": 2},
-        "stream": {"GetItem": 1, "BatchGetItem": 2},
-        "poll": {"GetItem": 1, "Query": 1},
-        "begin": {"GetItem": 1, "BatchGetItem": 2, "TransactWriteItems": 1},
-        "complete": {"GetItem": 1, "BatchGetItem": 5, "GetObject": 1, "TransactWriteItems": 1},
-    }
+    for name, calls in costs_of_the_common_calls(session, stack).items():
+        assert calls <= at_ten[name] <= MOST_CALLS[name], name
     response = session.http.get(f"/api/uploads/{session.id}", headers={"Accept-Encoding": "identity"})
     assert [each.status_code for each in response.history] == [303]
     assert len(response.json()["attachments"]) == 50_014

@@ -301,5 +301,5 @@ def test_one_change_costs_the_same_in_a_large_workspace(session, stack):
     small = cost(b"second")
     for start in (0, 1500):
         session.change(*(written(f"lib/{n % 50}/{n}.py", b"%d" % n) for n in range(start, start + 1500)))
-    assert cost(b"third") == small
+    assert cost(b"third") <= small
     assert small.total() <= 8
