@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: setup dev test test-faults lint bench pins
+.PHONY: setup dev test test-slow test-faults lint bench pins
 
 setup: .venv/installed
 
@@ -17,11 +17,15 @@ dev: setup
 	@$(BIN)/holdall dev
 
 test: setup
-	$(PYTEST) --ignore tests/faults
+	$(PYTEST) --dist worksteal --ignore tests/faults -m "not slow"
+
+# A real browser, large sessions, big files and other programs.
+test-slow: setup
+	$(PYTEST) --dist worksteal --ignore tests/faults -m slow
 
 # Every operation with its AWS calls failing, and crowds. HOLDALL_ALL_FAULTS=1 tries every call, not a sample.
 test-faults: setup
-	$(PYTEST) tests/faults
+	$(PYTEST) --dist loadfile tests/faults
 
 lint: setup
 	$(BIN)/ruff check

@@ -3,6 +3,7 @@
 HOLDALL_TEST_S3=minio puts MinIO in moto's place, since MinIO really checks signatures and lengths.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -39,10 +40,6 @@ ON_MINIO = os.environ.get("HOLDALL_TEST_S3") == "minio"
 SHORT_PAUSES = {"index_delay_seconds": 0, "poll_pause_seconds": 0.05}
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "moto_only: needs the bucket's events or CORS, which MinIO lacks here")
-
-
 def pytest_collection_modifyitems(items):
     if ON_MINIO:
         items[:] = [item for item in items if not item.get_closest_marker("moto_only")]
@@ -74,6 +71,8 @@ def stack(tmp_path_factory, app_listener):
             LocalStack(tmp_path_factory.mktemp("stack"), s3=s3, parameters={"AllowedOrigins": origins})
         )
         running.enter_context(stack.adjusted(**SHORT_PAUSES))
+        # Otherwise each full garbage collection walks every loaded module and AWS model again.
+        gc.freeze()
         yield stack
     # Background work hides a missing IAM permission by retrying or logging, so no test would fail on it.
     assert stack.roles.denied == set()

@@ -14,12 +14,17 @@ from tests.support.standins import require_program
 expect.set_options(timeout=30_000)
 
 
+def pytest_itemcollected(item):
+    """pytest calls this only for the tests in this folder."""
+    item.add_marker(pytest.mark.slow)
+
+
 class QuietFiles(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
 
-# For a module, since Playwright keeps an event loop running in this thread, which other tests need free.
+# Not for the whole session: Playwright runs an event loop in this thread, and asyncio tests need their own.
 @pytest.fixture(scope="module")
 def browser():
     chromium = require_program("chromium")

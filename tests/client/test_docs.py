@@ -54,6 +54,7 @@ def test_a_python_sample_runs(environment, sample):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")])
+@pytest.mark.slow
 def test_a_pages_commands_run(environment, tenant, page):
     lines = [line for block in blocks(page, "sh") for line in block.splitlines() if not NOT_RUN.search(line)]
     script = "\n".join(lines)

@@ -188,6 +188,7 @@ def test_a_poll_that_crashes_or_misses_the_event(doctor, stack, answer):
 @pytest.mark.parametrize(
     ("kind", "status", "fix"), [("CONNECT", 500, "SocketUrl"), ("MESSAGE", 200, "ManageConnections")]
 )
+@pytest.mark.slow
 def test_a_socket_that_is_refused_or_never_answered(doctor, stack, kind, status, fix):
     def when(event):
         return event["requestContext"]["eventType"] == kind
@@ -196,11 +197,13 @@ def test_a_socket_that_is_refused_or_never_answered(doctor, stack, kind, status,
         assert fix in doctor(*BRIEFLY)["socket"]
 
 
+@pytest.mark.slow
 def test_a_stream_trigger_that_is_off(doctor, stack):
     with stack.paused("stream"):
         assert "enable its trigger" in doctor(*BRIEFLY)["socket"]
 
 
+@pytest.mark.slow
 def test_a_worker_that_does_not_run(doctor, stack, tenant):
     working, released = stack.functions.handlers["WorkerFunction"], threading.Event()
 

@@ -31,11 +31,15 @@ WORKSPACE = {
 }
 
 
+def unpacked(folder):
+    with tarfile.open(HERE / "0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="tar")
+    return folder
+
+
 @pytest.fixture
 def copy(tmp_path):
-    with tarfile.open(HERE / "0.1.0.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="tar")
-    return tmp_path
+    return unpacked(tmp_path)
 
 
 @contextmanager
@@ -66,11 +70,18 @@ def old(copy, request):
         yield service
 
 
+@pytest.fixture(scope="module")
+def unchanged(tmp_path_factory):
+    """One service for all the tests that change nothing, since starting one takes seconds."""
+    with serving(unpacked(tmp_path_factory.mktemp("unchanged")), THAT_DAY) as service:
+        yield service
+
+
 years_later = pytest.mark.parametrize("old", [TODAY], ids=["years later"], indirect=True)
 
 
 def cut_to(now, then):
-    """Less the fields that 0.1.0 did not have, since a later release may add some."""
+    """Drops from `now` the fields that `then` lacks, since a later release may add some."""
     if isinstance(now, dict) and isinstance(then, dict):
         return {name: cut_to(now[name], then[name]) for name in then if name in now}
     if isinstance(now, list) and isinstance(then, list) and len(now) == len(then):
@@ -150,7 +161,8 @@ def test_the_fixture_holds_every_kind_of_item_and_object(copy):
         assert sent_hash == sha256((copy / folder / path).read_bytes())
 
 
-def test_everything_reads_back_as_it_did(old):
+def test_everything_reads_back_as_it_did(unchanged):
+    old = unchanged
     assert_reads_as_it_did(old)
     live = ["busy", "cleaned", "closed", "idle", "project", "retained", "transfers"]
     assert [each.session_id for each in old.client.sessions()] == live
@@ -167,6 +179,7 @@ def test_everything_reads_back_as_it_did(old):
 
 
 @years_later
+@pytest.mark.slow
 def test_the_client_reads_old_versions_and_pulls_the_workspace(old, tmp_path):
     project = old.client.session("project")
     assert project.read(old.ids["deleted.txt"], version=1) == b"first deleted.txt\n" * 20
@@ -177,7 +190,8 @@ def test_the_client_reads_old_versions_and_pulls_the_workspace(old, tmp_path):
     assert (fresh / "attachments" / old.ids["brief"] / "brief.txt").read_text() == "the brief\n"
 
 
-def test_a_request_repeated_with_its_old_key_gets_its_old_answer_and_changes_nothing(old):
+def test_a_request_repeated_with_its_old_key_gets_its_old_answer_and_changes_nothing(unchanged):
+    old = unchanged
     for each in old.requests:
         request = each["request"]
         files = {field: tuple(file) for field, file in request.pop("files", {}).items()}
@@ -246,6 +260,7 @@ def test_old_sessions_take_uploads_changes_messages_purges_and_archives(old):
 
 
 @years_later
+@pytest.mark.slow
 def test_what_fell_due_since_is_swept_and_the_rest_stays(old):
     transfers = HttpSession(old.tenant, "transfers")
     for name in ("pending", "staged"):
@@ -293,6 +308,7 @@ def test_an_old_folder_pushes_only_its_edits_and_pulls_what_others_wrote(old, co
 
 
 @years_later
+@pytest.mark.slow
 def test_an_old_folder_sends_again_the_change_that_never_arrived(old, copy):
     session = old.client.session("project")
     workspace, cursor = session.workspace(copy / "undelivered"), session.info().last_sequence

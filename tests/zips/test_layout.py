@@ -85,7 +85,10 @@ def crc_of_zeros(size):
     return crc32
 
 
-@pytest.fixture(scope="module", params=["past 4 GiB", 65_534, 65_535, 65_536])
+SLOW_EDGES = [pytest.param(each, marks=pytest.mark.slow) for each in ("past 4 GiB", 65_534, 65_536)]
+
+
+@pytest.fixture(scope="module", params=[65_535, *SLOW_EDGES])
 def edge(request, tmp_path_factory):
     sizes = [1, 4 * GIB + 1, 2] if request.param == "past 4 GiB" else [0] * request.param
     path = tmp_path_factory.mktemp("zips") / "edge.zip"
@@ -106,6 +109,7 @@ def test_python_reads_a_zip_at_the_formats_edges_and_zip64_comes_only_when_neede
 
 
 @pytest.mark.parametrize("reader", READERS)
+@pytest.mark.slow
 def test_other_programs_read_a_zip_at_the_formats_edges(edge, reader):
     check_with(reader, edge[0])
 

@@ -8,7 +8,6 @@ import pytest
 from tests.support import backstage
 from tests.support.tenants import ok, sha256, socket_events, written
 
-WRITERS, EACH = 32, 25
 MOST_CALLS = {
     "meta": Counter(GetItem=1, BatchGetItem=2),
     "stream": Counter(GetItem=1, BatchGetItem=2),
@@ -19,12 +18,15 @@ MOST_CALLS = {
 
 
 @pytest.mark.timeout(900)
-def test_concurrent_writers_lose_nothing_and_readers_see_each_event_once(session):
-    total = WRITERS * EACH
+@pytest.mark.parametrize(
+    ("writer_count", "files_each"), [(6, 3), pytest.param(32, 25, marks=pytest.mark.slow)]
+)
+def test_concurrent_writers_lose_nothing_and_readers_see_each_event_once(session, writer_count, files_each):
+    total = writer_count * files_each
 
     def write(writer):
         send = session.add if writer % 2 else lambda *file: session.upload(*file)["attachment_id"]
-        return [send(f"{writer}-{n}.txt", f"{writer} {n}".encode()) for n in range(EACH)]
+        return [send(f"{writer}-{n}.txt", f"{writer} {n}".encode()) for n in range(files_each)]
 
     def poll():
         events = []
@@ -32,8 +34,8 @@ def test_concurrent_writers_lose_nothing_and_readers_see_each_event_once(session
             events += session.poll(after=len(events), wait_seconds=20, limit=100)["events"]
         return events
 
-    with session.socket() as socket, ThreadPoolExecutor(WRITERS + 1) as pool:
-        writers = [pool.submit(write, writer) for writer in range(WRITERS)]
+    with session.socket() as socket, ThreadPoolExecutor(writer_count + 1) as pool:
+        writers = [pool.submit(write, writer) for writer in range(writer_count)]
         polled = pool.submit(poll)
         try:
             written = [each for writer in writers for each in writer.result()]
@@ -48,23 +50,24 @@ def test_concurrent_writers_lose_nothing_and_readers_see_each_event_once(session
     assert (session.info()["files"], session.info()["pending_uploads"]) == (total, 0)
 
 
-def test_the_thousandth_upload_costs_what_the_first_does(session, stack):
+@pytest.mark.parametrize("batch", [25, pytest.param(499, marks=pytest.mark.slow)])
+def test_a_later_upload_costs_no_more_than_the_first(session, stack, batch):
     def cost_of_an_upload(data):
         with backstage.counted_calls(stack) as calls:
             session.upload("a.txt", data)
         return calls
 
     first = cost_of_an_upload(b"first")
-    for start in (0, 499):
-        contents = [b"%d" % n for n in range(start, start + 499)]
+    for start in (0, batch):
+        contents = [b"%d" % n for n in range(start, start + batch)]
         uploads = session.try_begin(*({"name": "b.txt", "size": len(data)} for data in contents)).json()[
             "uploads"
         ]
         for upload, data in zip(uploads, contents, strict=True):
             session.put_all(upload, data)
         session.complete(*uploads)
-    assert session.info()["files"] == 999
-    assert cost_of_an_upload(b"thousandth") <= first
+    assert session.info()["files"] == 1 + 2 * batch
+    assert cost_of_an_upload(b"later") <= first
     assert first <= Counter(GetItem=2, BatchGetItem=6, TransactWriteItems=2, GetObject=1)
 
 
@@ -85,6 +88,7 @@ def costs_of_the_common_calls(session, stack):
     return costs
 
 
+@pytest.mark.slow
 def test_fifty_thousand_files_cost_the_common_calls_nothing_and_are_listed_whole(session, stack):
     session.add_many([f"{n}.txt" for n in range(10)])
     at_ten = costs_of_the_common_calls(session, stack)
