@@ -92,6 +92,7 @@ def test_the_example_agent_turns_a_message_into_outputs(session, environment, te
     assert session.read(table.attachment_id).splitlines()[1] == b"data.csv,text/csv,4,2"
 
 
+@pytest.mark.slow
 def test_the_example_agent_keeps_two_sessions_apart(client, environment):
     for name in ("first", "second"):
         session = client.create_session(name)

@@ -55,6 +55,7 @@ def test_a_restart_brings_back_sessions_files_events_tokens_and_parts(tmp_path, 
         assert session.read(session.complete(upload)[0]["attachment"]["attachment_id"]) == large
 
 
+@pytest.mark.slow
 def test_deleted_data_leaves_the_folder_and_a_second_process_is_refused(tmp_path):
     with running(tmp_path) as stack, Tenant(stack) as tenant:
         session = tenant.session()

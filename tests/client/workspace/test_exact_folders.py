@@ -199,6 +199,7 @@ def with_mounts(session, environment):
 
 
 @pytest.mark.parametrize("mount", ["mount -t tmpfs none a/data", "mount --bind volume a/data"])
+@pytest.mark.slow
 def test_a_mount_that_is_missing_deletes_nothing(session, here, there, with_mounts, mount):
     fill("b", {"data/pulled": b"1"})
     there.push()

@@ -103,7 +103,10 @@ def test_no_call_drops_a_lock_of_this_process(session, here, call, size):
             )
 
 
-@pytest.mark.parametrize("mode", ["wal", "delete", "truncate", "memory"])
+@pytest.mark.parametrize(
+    "mode",
+    ["wal", "delete", *(pytest.param(each, marks=pytest.mark.slow) for each in ("truncate", "memory"))],
+)
 def test_a_busy_database_comes_back_consistent_with_all_that_was_committed(here, there, mode):
     committed = [0]
 

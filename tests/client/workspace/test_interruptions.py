@@ -15,6 +15,7 @@ from tests.support.samples import noise
 from tests.support.tenants import MIB
 
 
+@pytest.mark.slow
 def test_a_killed_pull_catches_up_and_pushes_nothing(stack, tenant, session, here, there, killable):
     def publish(round_):
         fill("a", {f"{n % 9}/{n}": b"%d %d" % (round_, n) for n in range(900)})
@@ -48,6 +49,7 @@ def test_an_edit_to_what_a_killed_pull_brought_is_no_conflict(stack, tenant, ses
     [(ends_with("/uploads"), 4), (is_put, 4), (ends_with("/changes"), 1)],
     ids=["begin", "part", "change"],
 )
+@pytest.mark.slow
 def test_a_killed_push_gives_its_room_back_when_it_is_run_again(
     session, here, environment, relay, step, most_parts
 ):

@@ -58,7 +58,7 @@ def test_an_archive_is_the_session_when_it_was_asked_for(session, stack):
 
 def test_a_download_goes_on_by_redirect_while_the_zip_is_built(session, stack):
     session.add("a.txt", b"a")
-    with stack.paused("async"):
+    with stack.paused("async"), stack.adjusted(longest_wait_seconds=0.1):
         waited = session.http.get(f"{session.path}/download", follow_redirects=False)
     assert waited.status_code == 307
     assert len(entries(session, session.http.send(waited.next_request))) == 2

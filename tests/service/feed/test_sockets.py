@@ -33,6 +33,7 @@ def test_a_socket_replays_from_its_cursor_while_writes_go_on(session):
         assert sequences(socket_events(socket, through=9)) == [6, 7, 8, 9]
 
 
+@pytest.mark.slow
 def test_a_long_replay_arrives_whole_in_frames_that_fit(session):
     session.add_many([f"{n}.txt" for n in range(2100)])
     largest = {"name": "🚀" * 255, "size": 1, "sha256": sha256(b"x"), "extra": {"k": "\u2028" * 1360}}

@@ -191,6 +191,7 @@ def test_repeated_invocations_do_not_use_up_a_failing_jobs_attempts(session, sta
 
 
 @pytest.mark.parametrize("operation", ["UploadPart", "DeleteObjects"])
+@pytest.mark.slow
 def test_a_purge_reaches_a_cleaned_sessions_zip_however_long_that_takes(tenant, stack, operation):
     session, hours = tenant.session(clean_on_close=True), count(2, 2)
     secret = session.add("secret.bin", SECRET)
