@@ -167,6 +167,7 @@ def test_an_unknown_transport_is_refused(session):
         next(session.events(follow=True, transport="long-poll"))
 
 
+@pytest.mark.slow
 def test_a_long_log_comes_whole_and_in_order_though_its_pages_are_read_side_by_side(session, relay):
     for start in range(0, 1500, 500):
         names = [f"{n}.png" if n % 300 == 0 else f"{n}.txt" for n in range(start, start + 500)]

@@ -14,7 +14,7 @@ def world(stack, adjust, monkeypatch):
     with stack.paused("queues"), stack.paused("schedule"), Tenant(stack) as tenant:
         stack.deliver_queues()
         world = World(stack, tenant)
-        # Otherwise most calls would be the same query of another shard.
+        # Fewer shards, or most injected faults would hit the same query, once for each shard.
         monkeypatch.setattr(keys, "SHARDS", 2)
         monkeypatch.setattr(keys, "DUE_SHARDS", 1)
         yield world

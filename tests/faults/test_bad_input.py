@@ -55,7 +55,7 @@ def real_ids(tenant):
 
 
 def with_ids(body, ids):
-    """Generated ids name nothing, and would stop at the first look-up."""
+    """Ids that exist. A request with a generated id would end at its first look-up."""
     real = {
         "from_session": ids["session_id"],
         "upload_ids": [ids["upload_id"]],

@@ -19,7 +19,7 @@ class World:
         self.seconds_ahead = 0
         with Tenant(stack) as outsider:
             self.outsider_headers = outsider.headers()
-        # What earlier tests left for the sweeper would add its calls to ours.
+        # Sweep what earlier tests left now, or its AWS calls would count as this test's.
         with self._clock():
             self.sweep_in(50 * HOUR)
             self.sweep_in(2 * HOUR)

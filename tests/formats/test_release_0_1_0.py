@@ -58,7 +58,7 @@ def serving(copy, command):
                     yield SimpleNamespace(tenant=tenant, http=tenant.http, client=client, **told)
         finally:
             process.kill()
-    # Background work logs a failure, and no caller sees it.
+    # A failure in background work shows only in the log.
     log = (copy / "data" / "service.log").read_text().splitlines()
     assert [line for line in log if '"ERROR"' in line] == []
 
@@ -197,13 +197,14 @@ def test_a_request_repeated_with_its_old_key_gets_its_old_answer_and_changes_not
         files = {field: tuple(file) for field, file in request.pop("files", {}).items()}
         response = old.http.post(each["path"], files=files or None, **request)
         assert response.is_success, (each["path"], response.text)
-        # Counts and cursors tell of the session as it is now.
+        # Counts and cursors describe the session as it is now, so they are not compared.
         lasting = ["session_id", "created_at"] if each["path"] == "/api/sessions" else each["answer"]
         then = {name: each["answer"][name] for name in lasting if name != "cursor"}
         assert cut_to(response.json(), then) == then, each["path"]
     assert_reads_as_it_did(old)
 
 
+@pytest.mark.slow
 def test_unfinished_uploads_and_jobs_are_finished(old):
     session = HttpSession(old.tenant, "transfers")
     waiting = {each.upload_id for each in old.client.session("transfers").pending_uploads()}

@@ -1,4 +1,4 @@
-"""`holdall dev` as its own process: what it acknowledged outlives it."""
+"""`holdall dev` as its own process: every write that it confirmed survives a restart."""
 
 import json
 import random
@@ -73,6 +73,7 @@ def test_deleted_data_leaves_the_folder_and_a_second_process_is_refused(tmp_path
         assert json.loads((tmp_path / "dev.json").read_text())["url"] == stack.url
 
 
+@pytest.mark.slow
 def test_a_busy_port_gets_a_clear_message(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
@@ -81,6 +82,7 @@ def test_a_busy_port_gets_a_clear_message(tmp_path):
     assert f"Cannot listen on port {port}" in refused.stderr
 
 
+@pytest.mark.slow
 def test_a_folder_with_someone_elses_files_is_left_alone(tmp_path):
     (tmp_path / "bytes").mkdir()
     (tmp_path / "bytes" / "notes.txt").write_text("mine")

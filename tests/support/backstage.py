@@ -1,4 +1,4 @@
-"""What only the stack's owner sees: stored data, AWS calls, and the sweeper at a later hour."""
+"""Access that the API does not give: stored data, AWS calls, and running the sweeper at a later time."""
 
 import base64
 import threading

@@ -36,7 +36,7 @@ def member(name, size, crc32=0, at=0):
 
 
 def joined(pieces):
-    """The same bytes, however they are cut."""
+    """Merges neighbouring pieces, so that two ways of cutting the same bytes compare equal."""
     whole = []
     for piece in filter(plan.size_of, pieces):
         last = whole[-1] if whole else None
@@ -144,7 +144,7 @@ TARGETS = st.builds(
 
 
 def reached_on_disk(tree):
-    """Where the system takes each link. A path whose target is None is a file."""
+    """What each link resolves to on a real disk. A path whose target is None is a file."""
     with tempfile.TemporaryDirectory() as outer:
         root = Path(outer).resolve()
         for path, target in tree.items():

@@ -127,6 +127,7 @@ def test_following_prints_each_event_as_it_happens_until_ctrl_c(environment, ses
     assert child.returncode == 130
 
 
+@pytest.mark.slow
 def test_dev_serves_the_commands_of_its_folder_and_says_what_to_try():
     with subprocess.Popen([*HOLDALL, "dev", "--port", "0"], stdout=subprocess.PIPE, text=True) as child:
         try:

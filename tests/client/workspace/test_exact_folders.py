@@ -19,7 +19,7 @@ LONG_AGO = 1_500_000_000_123_456_789
 
 @pytest.fixture(params=[0o022, 0o077])
 def umask(request):
-    """For the pull alone."""
+    """Gives a function that sets the umask, so that a test can set it just before its pull."""
     yield lambda: os.umask(request.param)
     os.umask(0o022)
 

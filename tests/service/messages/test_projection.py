@@ -198,7 +198,7 @@ def test_each_format_is_what_the_official_package_declares(session, form):
     assert len(turns[1]["content"]) == 3
     for turn in turns:
         checked = adapter.validate_python(turn)
-        # Their lists are validated only as they are read, and a key that they do not declare is dropped.
+        # The providers' types validate a list only when it is read, and drop keys that they do not declare.
         content = checked["content"] if isinstance(checked["content"], str) else list(checked["content"])
         assert checked | {"content": content} == turn
 

@@ -20,7 +20,7 @@ PUBLIC = {"reference", "follow_link", "workbench", "workbench_asset"}
 
 class Call(NamedTuple):
     scopes: str
-    """Each of these is enough. "*": any valid token."""
+    """Any one of these scopes is enough. "*" means any valid token."""
     options: object = lambda world: {}
 
 
