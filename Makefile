@@ -6,11 +6,12 @@ PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 setup: .venv/installed
 
+# Compiled now, or with PYTHONDONTWRITEBYTECODE set, every process that a test starts compiles the libraries again.
 .venv/installed: pyproject.toml requirements-dev.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Holdall needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements-dev.txt --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirement requirements-dev.txt --editable .
 	@touch $@
 
 dev: setup

@@ -55,6 +55,7 @@ def joined(pieces):
 
 @settings(max_examples=150)
 @given(st.lists(SIZES, max_size=8), st.sampled_from([1, 1, 1, 30, 1500]))
+@pytest.mark.slow
 def test_any_mix_of_sizes_makes_parts_that_s3_takes_and_that_hold_the_zip(sizes, repeats):
     sizes = [min(size, 200 * MIB) for size in sizes] * repeats if repeats > 30 else sizes * repeats
     pieces = plan.lay_out(member(str(n), size) for n, size in enumerate(sizes))
@@ -157,6 +158,7 @@ def reached_on_disk(tree):
 
 @settings(max_examples=500)
 @given(st.dictionaries(PATHS, st.one_of(st.none(), TARGETS, TARGETS), min_size=4))
+@pytest.mark.slow
 def test_after_renaming_every_link_reaches_what_it_did_and_a_broken_one_nothing(drawn):
     tree = {
         path: target

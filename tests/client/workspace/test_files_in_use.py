@@ -230,7 +230,9 @@ def test_a_file_that_is_only_named_like_a_journal_is_stored(here):
     assert here.push().created == ["brick-wal", "dream", "dream-journal"]
 
 
-@pytest.mark.parametrize("size", [1000, MIB, 3 * MIB])
+@pytest.mark.parametrize(
+    "size", [1000, *(pytest.param(size, marks=pytest.mark.slow) for size in (MIB, 3 * MIB))]
+)
 def test_a_file_that_is_being_rewritten_is_stored_whole_or_reported(session, here, size):
     fill("a", {"busy": bytes(size)})
     with (

@@ -175,6 +175,7 @@ def random_tree(rng, folder, depth=3):
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_gitignore_files_mean_what_they_mean_to_git(session, seed):
     rng = random.Random(seed)
     files = {path: data for tree in range(40) for path, data in random_tree(rng, f"t{tree}").items()}

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.timeout(60)
 
 HOLD = """
 import fcntl, os, pathlib, sys
-from holdall._claims import try_lock
+from holdall._locks import try_lock
 
 path, flock = pathlib.Path(sys.argv[1]), fcntl.flock
 

@@ -204,6 +204,7 @@ def test_a_push_whose_answer_never_came_repeats_no_event_and_misses_no_revert(se
     ]
 
 
+@pytest.mark.slow
 def test_a_large_push_is_many_requests(session, here, there, relay):
     fill(
         "a", {f"{n % 7}/{n}": b"%d" % n for n in range(2100)} | {f"noise{n}": noise(MIB, n) for n in range(8)}
@@ -391,6 +392,7 @@ def test_a_folder_never_carries_one_sessions_uploads_into_another(client, sessio
     assert (pushed.created, pushed.skipped[0].path) == ([], f"attachments/{upload.attachment_id}/in.csv")
 
 
+@pytest.mark.slow
 def test_many_large_files_share_their_requests_and_are_not_sent_twice(session, here, there, relay):
     fill("a", {f"{n}.jpg": noise(MIB + 1 + n, n) for n in range(40)})
     assert len(here.push().created) == 40

@@ -133,6 +133,7 @@ def test_a_data_uri_of_twenty_mebibytes_comes_through_the_bucket(session):
     assert ok(session.get(session.upload("b.bin", data + b"x")["attachment_id"]))["data_uri"] is None
 
 
+@pytest.mark.slow
 def test_a_listing_that_passes_the_limit_only_when_escaped_comes_through_the_bucket(session):
     session.add("x", b"x")
     file = {"name": "x", "size": 1, "sha256": sha256(b"x"), "extra": {"quotes": '"' * 2000}}

@@ -190,6 +190,7 @@ def official_type(form):
 
 
 @pytest.mark.parametrize("form", ["openai-chat", "openai-responses", "anthropic"])
+@pytest.mark.slow
 def test_each_format_is_what_the_official_package_declares(session, form):
     session.send("Only text")
     send_files(session, {"a.png": PNG, "a.pdf": pdf(1), "a.txt": b"a"})

@@ -170,6 +170,7 @@ def test_a_bundle_that_inflates_past_the_limit_is_refused(session):
 
 @settings(max_examples=1500)
 @given(st.binary(max_size=40), st.integers(1, 60), st.data())
+@pytest.mark.slow
 def test_the_reader_takes_a_mangled_member_only_if_zlib_reads_it_as_declared(seed, repeats, draw):
     data = seed * repeats
     packed = bytearray(deflate(data))
