@@ -68,7 +68,8 @@ class Program:
     def is_journal(self, path: str) -> bool:
         """Whether a path that is named like a SQLite journal really is one."""
         database = path.rpartition("-")[0]
-        if not ((stamp := self._root.stamp(path)) and stamp.is_file):
+        # A journal comes and goes with each transaction, so its absence now proves nothing.
+        if (stamp := self._root.stamp(path)) and not stamp.is_file:
             return False
         if not self._root.stamp(database):
             return databases.has_a_stray_journal(self._root, database)

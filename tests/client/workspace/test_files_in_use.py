@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from holdall._disk.reader import Reader
 from tests.client.folders import everything, fill, stored
 from tests.client.relay import is_download, is_put, pass_on
 from tests.support.samples import noise
@@ -126,6 +127,7 @@ def test_a_busy_database_comes_back_consistent_with_all_that_was_committed(here,
                 before = committed[0]
                 here.push()
                 there.pull()
+                assert list(everything("b")) == ["app.db"]
                 total, latest = query("b/app.db", "SELECT sum(n), (SELECT filler FROM t LIMIT 1) FROM t")
                 assert (total, latest >= before) == (0, True)
 
@@ -216,6 +218,22 @@ def test_a_pull_never_puts_a_database_beside_anothers_log(session, here, there, 
     assert [each.path for each in there.push().conflicts] == ["app.db"]
     there.pull(force=True)
     assert query("b/app.db", "SELECT n FROM t") == (1,)
+
+
+def test_a_journal_that_comes_and_goes_is_never_taken_for_a_file(here, monkeypatch):
+    journals = Reader.journals
+
+    def between_two_transactions(reader, paths):
+        opened.execute("COMMIT")
+        found = journals(reader, paths)
+        opened.executescript("BEGIN; UPDATE t SET n = 2")
+        return found
+
+    # Nothing that a caller sees marks the moment between the scan and the reads.
+    monkeypatch.setattr(Reader, "journals", between_two_transactions)
+    with database("delete") as opened:
+        opened.executescript("BEGIN; UPDATE t SET n = 1")
+        assert here.push().created == ["app.db"]
 
 
 def test_a_transaction_with_no_journal_on_disk_is_reported_and_not_stored(here):
