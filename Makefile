@@ -35,7 +35,7 @@ lint: setup
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml examples/hooks/webhook.yaml
 
-# Needs minio, rclone and s5cmd on PATH. BENCH names the benchmarks to run.
+# Needs minio, rclone, s5cmd, restic and zstd on PATH. BENCH names the benchmarks to run.
 bench: setup build/ministack/installed build/lambda/installed
 	$(BIN)/python -m benchmarks $(BENCH)
 
