@@ -71,7 +71,7 @@ class Program:
         # A journal comes and goes with each transaction, so its absence now proves nothing.
         if (stamp := self._root.stamp(path)) and not stamp.is_file:
             return False
-        if not self._root.stamp(database):
+        if not ((stamp := self._root.stamp(database)) and stamp.is_file):
             return databases.has_a_stray_journal(self._root, database)
         with self._root.opened(database) as (descriptor, _):
             return databases.is_database(self._root, database, descriptor)

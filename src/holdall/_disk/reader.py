@@ -84,10 +84,9 @@ class Reader:
             raise result
         return result
 
-    def journals(self, paths: Sequence[str]) -> set[str]:
-        return {
-            path for path, found in zip(paths, self._call("is_journal", paths), strict=True) if found is True
-        }
+    def journals(self, paths: Sequence[str]) -> dict[str, bool | OSError]:
+        """Whether each of these paths, which are named like SQLite's journals, really is one."""
+        return dict(zip(paths, self._call("is_journal", paths), strict=True))
 
     def release(self, paths: Sequence[str]) -> dict[str, OSError]:
         """Makes files safe to replace or remove. Returns those that are not, such as those in use."""

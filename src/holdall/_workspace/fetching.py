@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from isal import isal_zlib
 
-from holdall._downloads import Download, Stored
+from holdall._downloads import Download, RemoteFile
 from holdall._errors import CorruptDownload, HoldallError, NotFound, Unavailable, local_file
 from holdall._http import Api, refusal_in
 from holdall._locks import open_scratch
@@ -104,7 +104,7 @@ class Fetcher:
             await self._sign(span.object)
             return self._links[span.object]
 
-        stored = Stored(
+        stored = RemoteFile(
             name=file.path,
             size=file.size,
             sha256=file.sha256,

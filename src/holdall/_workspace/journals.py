@@ -33,7 +33,9 @@ def leave_out(local: Local, entries: dict[str, Stamp], written: set[str], gone: 
     A database and its stored journals are all left as they are while none of them has changed.
     """
     files, skipped = local.state.files, []
-    found = local.reader.journals([path for path in entries if path.endswith(SIDE_FILES)])
+    named = [path for path in entries if path.endswith(SIDE_FILES)]
+    # If the database cannot be read to tell, storing its journal alone would be worse than skipping it.
+    found = {path for path, is_journal in local.reader.journals(named).items() if is_journal is not False}
     for database in {path.rpartition("-")[0] for path in found}:
         journals = found.intersection(database + each for each in SIDE_FILES)
         if all(
@@ -59,11 +61,24 @@ def still_needed(path: str, skipped: Container[str]) -> bool:
 def release(local: Local, paths: Iterable[str]) -> dict[str, str]:
     """Makes paths safe to replace or remove. Returns the reason for each that is not."""
     files = local.state.files
-    unstored = [path for path in paths if path + WAL not in files and path + JOURNAL not in files]
-    return {path: str(error.strerror) for path, error in local.reader.release(unstored).items()}
+    stored = {
+        path: [
+            path + each for each in (WAL, JOURNAL) if path + each in files and local.root.stamp(path + each)
+        ]
+        for path in paths
+    }
+    # SQLite must not fold in a journal that the session has, so there the journal is checked instead.
+    errors = local.reader.release([each for path, journals in stored.items() for each in journals or [path]])
+    reasons = {path: str(error.strerror) for path, error in errors.items()}
+    for path, journals in stored.items():
+        for journal in journals:
+            now, known = local.root.stamp(journal), files[journal].stamp
+            if journal in errors or (now and known and list(now) != known):
+                reasons[path] = "its journal is in use, or has commits that are not yet pushed"
+    return {path: reason for path, reason in reasons.items() if path in stored}
 
 
 def beside(local: Local, path: str) -> dict[str, Stamp]:
     """The journals that lie beside this database, with their stamps."""
     found = local.reader.journals([path + each for each in SIDE_FILES])
-    return {each: stamp for each in found if (stamp := local.root.stamp(each))}
+    return {each: stamp for each in found if found[each] is True and (stamp := local.root.stamp(each))}

@@ -1,8 +1,10 @@
 """Turning a folder's paths into changes, and changes into requests."""
 
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from holdall._disk.databases import MAGIC, SIDE_FILES
 from holdall._disk.program import Captured
 from holdall._disk.stamps import IS_POSIX, Stamp
 from holdall._uploads.packing import content_fields
@@ -34,6 +36,8 @@ class Outgoing(NamedTuple):
     """The path's known record if the change is committed. None for a deletion."""
     large: Captured | None = None
     """A file too large to travel inside the request, which must be uploaded first."""
+    stored_journals: tuple["Outgoing", ...] = ()
+    """Their deletions, which must be in this commit: an old journal would damage the new database."""
 
 
 class ChangeBuilder:
@@ -71,9 +75,10 @@ class ChangeBuilder:
                 change | ({"link": self._scan.targets[path]} if stamp.is_link else {"folder": True}),
                 now,
             )
+        journals = self._stored_journals(path) if captured.head.startswith(MAGIC) and not now.kept_as else ()
         if stamp.size > MEMBER_BYTES:
-            return Outgoing(path, change | {"sha256": now.sha256}, now, captured._replace(head=b""))
-        return Outgoing(path, change | content_fields(captured.head, now.sha256), now)
+            return Outgoing(path, change | {"sha256": now.sha256}, now, captured._replace(head=b""), journals)
+        return Outgoing(path, change | content_fields(captured.head, now.sha256), now, None, journals)
 
     def rewrite(self, path: str, captured: Captured) -> Outgoing:
         return self.write(path, self.record(path, captured), captured)
@@ -81,20 +86,35 @@ class ChangeBuilder:
     def deletion(self, path: str) -> Outgoing:
         return Outgoing(path, {"path": path, "delete": True, **_condition(self._state.files[path])}, None)
 
+    def _stored_journals(self, database: str) -> tuple[Outgoing, ...]:
+        files = self._state.files
+        paths = (database + each for each in SIDE_FILES)
+        return tuple(
+            self.deletion(each)
+            for each in paths
+            if each in files and files[each].base and not files[each].kept_as
+        )
+
+
+def flattened(batch: Iterable[Outgoing]) -> list[Outgoing]:
+    return [each for change in batch for each in (change, *change.stored_journals)]
+
 
 def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     """Splits the changes into batches, each as large as one request allows. Each becomes one commit."""
     batch: list[Outgoing] = []
-    sent = inflated = uploads = 0
+    used = (0, 0, 0, 0)
     for each in changes:
-        change = each.change
+        change, count = each.change, 1 + len(each.stored_journals)
         text = change["path"] + change.get("link", "")
-        size = len(change.get("content", "")) + 3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES
-        sent, inflated, uploads = sent + size, inflated + change.get("size", 0), uploads + bool(each.large)
-        is_full = len(batch) == CHANGES_PER_REQUEST or uploads > STAGED_PER_REQUEST
-        if is_full or sent > _REQUEST_BYTES or inflated > CHANGES_BYTES:
+        size = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
+        needed = count, int(bool(each.large)), size, change.get("size", 0)
+        used = used[0] + count, used[1] + needed[1], used[2] + size, used[3] + needed[3]
+        if any(
+            map(operator.gt, used, (CHANGES_PER_REQUEST, STAGED_PER_REQUEST, _REQUEST_BYTES, CHANGES_BYTES))
+        ):
             yield batch
-            batch, sent, inflated, uploads = [], size, change.get("size", 0), int(bool(each.large))
+            batch, used = [], needed
         batch.append(each)
     if batch:
         yield batch

@@ -10,7 +10,7 @@ from holdall._tasks import to_thread_uncancelled, together
 from holdall._workspace import journals
 from holdall._workspace.differences import differences
 from holdall._workspace.local import Local
-from holdall._workspace.outgoing import ChangeBuilder, Outgoing, requests
+from holdall._workspace.outgoing import ChangeBuilder, Outgoing, flattened, requests
 from holdall._workspace.reports import Conflicted, Pushed, Skipped, unreadable
 from holdall._workspace.rules import Rules
 from holdall._workspace.scan import Scan
@@ -44,6 +44,7 @@ class Push:
         self._unchanged_bytes = 0
         self._held_back: Container[str] = ()
         self._in_the_way: set[str] = set()
+        self._deleted_with_database: set[str] = set()
         self._last: set[str] = set()
         """The paths that may be sent only after all the others are committed."""
 
@@ -116,7 +117,7 @@ class Push:
     async def _send(self, batch: list[Outgoing]) -> None:
         batch = await self._sender.stage(batch, self._rewrite)
         skipped = {each.path for each in (*self._report.skipped, *self._sender.skipped)}
-        batch = [each for each in batch if each.known or self._may_delete(each.path, skipped)]
+        batch = flattened(each for each in batch if each.known or self._may_delete(each.path, skipped))
         befores = [self._state.files.get(each.path) for each in batch]
         for each, before, result in zip(batch, befores, await self._sender.commit(batch), strict=True):
             if not (result.change_type and (known := each.known or before)):
@@ -178,12 +179,14 @@ class Push:
         elif captured and (reason := self._rules.reason_to_withhold(path, captured.head)):
             self._skip(path, reason)
         else:
-            yield self._changes.write(path, now, captured)
+            outgoing = self._changes.write(path, now, captured)
+            self._deleted_with_database.update(each.path for each in outgoing.stored_journals)
+            yield outgoing
             return
         self._unchanged_bytes += size
 
     def _deletions(self, paths: set[str]) -> Iterator[Outgoing]:
-        for path in sorted(paths):
+        for path in sorted(paths - self._deleted_with_database):
             known = self._state.files[path]
             # The session has no version from this folder at that path to delete. A conflict copy stays.
             if known.kept_as or not known.base:

@@ -15,7 +15,7 @@ from holdall._tasks import side_by_side, to_thread_uncancelled
 from holdall._uploads.uploader import Uploader
 from holdall._workspace.fetching import Fetcher
 from holdall._workspace.local import Local, locked, remove_scratch
-from holdall._workspace.outgoing import Change, ChangeBuilder
+from holdall._workspace.outgoing import Change, ChangeBuilder, flattened
 from holdall._workspace.pull import Pull
 from holdall._workspace.push import Push
 from holdall._workspace.reports import Pulled, Pushed, Skipped
@@ -120,7 +120,9 @@ class Syncer:
             changes = ChangeBuilder(local, Scan({path: stamp or captured.stamp}, {}, [], clock), force=False)
             outgoing = changes.write(path, changes.record(path, captured), captured)
             staged = await sender.stage([outgoing], changes.rewrite)
-            results = await sender.commit([each._replace(change=declared | each.change) for each in staged])
+            results = await sender.commit(
+                flattened(each._replace(change=declared | each.change) for each in staged)
+            )
             await sender.finish()
             local.state.update(conflicts={path: None} if path in local.state.conflicts else {})
         if not results:

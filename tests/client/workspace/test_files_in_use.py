@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from holdall import LimitExceeded
 from holdall._disk.reader import Reader
 from tests.client.folders import everything, fill, stored
 from tests.client.relay import is_download, is_put, pass_on
@@ -182,12 +183,42 @@ def test_commits_are_pushed_though_a_rule_skips_the_log(session, there):
         assert here.push().updated == ["app.db"]
 
 
-def test_a_log_that_was_stored_as_a_file_stays_until_its_database_is_replaced(session, there):
+@pytest.fixture
+def stored_with_its_log(session, there):
+    """As 0.1.0 stored a database in use: all 100 rows are in the log. The second folder has pulled it."""
     with database("wal", rows=100):
         in_another_process("import shutil; shutil.copytree('a', 'as stored')")
     for path in Path("as stored").iterdir():
         session.register(path)
     there.pull()
+
+
+@pytest.mark.parametrize("how", ["register", "a push that meets a limit"])
+def test_a_stored_log_goes_in_the_commit_that_replaces_its_database(session, there, stored_with_its_log, how):
+    crash("b", "INSERT INTO t VALUES (1, '')")
+    if how == "register":
+        there.register("app.db")
+    else:
+        with Path("b/huge").open("wb") as file:
+            file.truncate(session.info().limits.file_bytes + 1)
+        with pytest.raises(LimitExceeded):
+            there.push()
+    assert list(stored(session)) == ["app.db"]
+
+
+def test_a_pull_spares_a_database_whose_stored_log_is_in_use(session, there, stored_with_its_log):
+    session.workspace("c").pull()
+    crash("c", "INSERT INTO t VALUES (1, '')")
+    session.workspace("c").push()
+    with closing(sqlite3.connect("b/app.db", isolation_level=None)) as opened:
+        opened.execute("INSERT INTO t VALUES (5, '')")
+        assert "app.db" in [each.path for each in there.pull().skipped]
+    assert query("b/app.db", "SELECT count(*), sum(n) FROM t") == (101, 5)
+
+
+def test_a_log_that_was_stored_as_a_file_stays_until_its_database_is_replaced(
+    session, there, stored_with_its_log
+):
     assert there.push().deleted == []
     crash("b", "INSERT INTO t VALUES (1, '')")
     pushed = there.push()
