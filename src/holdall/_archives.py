@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from holdall._downloads import Stored
+from holdall._downloads import RemoteFile
 from holdall._errors import NotFound
 from holdall._http import Api, failure
 from holdall_service.protocol.archives import Archive, NewArchive
@@ -23,7 +23,7 @@ async def built(api: Api, route: str, wanted: NewArchive, on_build: OnBuild | No
     return await _finished(api, route, await api.post(route, Archive, wanted), on_build)
 
 
-def as_stored(api: Api, route: str, archive: Archive, *, name: str) -> Stored:
+def as_stored(api: Api, route: str, archive: Archive, *, name: str) -> RemoteFile:
     async def fresh_url() -> str:
         again = await api.get(f"{route}/{archive.archive_id}", Archive)
         if again.etag != archive.etag or not again.url:
@@ -32,7 +32,7 @@ def as_stored(api: Api, route: str, archive: Archive, *, name: str) -> Stored:
 
     assert archive.url, "a ready archive has a link"
     assert archive.size, "a ready archive has a size"
-    return Stored(name=name, size=archive.size, sha256=None, url=archive.url, fresh_url=fresh_url)
+    return RemoteFile(name=name, size=archive.size, sha256=None, url=archive.url, fresh_url=fresh_url)
 
 
 async def _finished(api: Api, route: str, archive: Archive, on_build: OnBuild | None) -> Archive:

@@ -19,7 +19,7 @@ _WRITE_BYTES = MIB
 
 
 @dataclass(frozen=True, kw_only=True)
-class Stored:
+class RemoteFile:
     name: str
     size: int
     sha256: str | None
@@ -30,7 +30,7 @@ class Stored:
 class Download:
     """Continues from whatever `file` holds. Returns only if the size and any hash are right."""
 
-    def __init__(self, api: Api, stored: Stored, file: BinaryIO, progress: OnProgress | None) -> None:
+    def __init__(self, api: Api, stored: RemoteFile, file: BinaryIO, progress: OnProgress | None) -> None:
         self._api = api
         self._stored = stored
         self._file = file

@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from holdall._downloads import Download, Stored
+from holdall._downloads import Download, RemoteFile
 from holdall._errors import NotFound
 from holdall._events import AnyEvent
 from holdall._http import Api
@@ -70,7 +70,7 @@ async def _fill_in_images(api: Api, projection: Projection) -> None:
 
     async def fill_in(places: list[LinkedImage]) -> None:
         image, buffer = places[0], io.BytesIO()
-        stored = Stored(
+        stored = RemoteFile(
             name="an image", size=image.offset + image.size, sha256=None, url=image.url, fresh_url=gone
         )
         async with slots:

@@ -13,7 +13,7 @@ from holdall import _archives, _copies, _messages
 from holdall._archives import OnBuild
 from holdall._arguments import FileId, checked_id, id_of, ids_of, patterns, words
 from holdall._destinations import Destination, Where
-from holdall._downloads import Download, Stored
+from holdall._downloads import Download, RemoteFile
 from holdall._errors import InvalidRequest
 from holdall._events import AnyEvent, LogReader, Transport
 from holdall._http import Api, Query, checked
@@ -327,16 +327,18 @@ class AsyncSession:
         stored = _archives.as_stored(self._api, self._archives_route, archive, name=name)
         return await self._save(stored, destination, progress, identity=archive.etag or "")
 
-    async def _stored(self, attachment_id: FileId, version: int | None) -> Stored:
+    async def _stored(self, attachment_id: FileId, version: int | None) -> RemoteFile:
         meta = await self.meta(attachment_id, version=version)
 
         async def fresh_url() -> str:
             return (await self.meta(attachment_id, version=meta.version)).url
 
-        return Stored(name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url)
+        return RemoteFile(
+            name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url
+        )
 
     async def _save(
-        self, stored: Stored, destination: Destination, progress: OnProgress | None, *, identity: str
+        self, stored: RemoteFile, destination: Destination, progress: OnProgress | None, *, identity: str
     ) -> Path:
         async with destination.writing(identity=identity) as file:
             await Download(self._api, stored, file, progress).run()

@@ -8,7 +8,7 @@ from isal import isal_zlib
 from pydantic import TypeAdapter, ValidationError
 
 from holdall_service.api.responses import to_bucket
-from holdall_service.operations.files.large_responses import spill
+from holdall_service.operations.files.response_copies import spill
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.limits import KIB
 

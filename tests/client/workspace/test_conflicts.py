@@ -154,7 +154,7 @@ def test_the_commands_report_conflicts(session, environment, diverged, capsys):
     assert main(["push", session.id, "b", "--json"]) == 0
     [conflict] = json.loads(capsys.readouterr().out)["conflicts"]
     assert main(["run", session.id, "b", "--", "sh", "-c", "echo third > report.md"]) == 0
-    said = capsys.readouterr().err
-    assert ("conflict at report.md" in said, conflict["kept_as"] in said) == (True, True)
+    printed = capsys.readouterr().err
+    assert ("conflict at report.md" in printed, conflict["kept_as"] in printed) == (True, True)
     assert main(["push", session.id, "b", "--force"]) == 0
     assert stored(session)["report.md"] == b"third\n"

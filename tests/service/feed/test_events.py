@@ -119,6 +119,15 @@ def test_by_default_a_wait_is_redirected_before_the_gateway_ends_it_at_thirty_se
     assert 20 <= Tunables().longest_wait_seconds < 30
 
 
+@pytest.mark.slow
+def test_a_poll_waits_sixty_seconds_across_the_gateways_cut(session):
+    session.add("a.txt", b"a")
+    started = time.monotonic()
+    empty = session.http.get(f"{session.path}/events?wait_seconds=60&include_ext=png")
+    assert time.monotonic() - started >= 60
+    assert (ok(empty)["timed_out"], [each.status_code for each in empty.history]) == (True, [307, 307])
+
+
 def test_an_idle_poll_reads_three_times_a_second_at_most(session, stack, adjust):
     adjust(poll_pause_seconds=Tunables().poll_pause_seconds)
     with backstage.counted_calls(stack) as calls:

@@ -291,7 +291,8 @@ def test_a_session_deleted_while_an_upload_is_read_is_not_found(session, stack):
 
 def send_small(session, files, **options):
     listed = [
-        {"name": name, "content": base64.b64encode(data).decode(), **said} for name, data, said in files
+        {"name": name, "content": base64.b64encode(data).decode(), **declared}
+        for name, data, declared in files
     ]
     return session.http.post(f"{session.path}/attachments", json={"files": listed}, **options)
 

@@ -28,7 +28,7 @@ def request(session: Session, wanted: NewArchive = EVERYTHING) -> Archive:
                 head.derive("archive", str(head.files_sequence), wanted.model_dump_json()),
                 False,
             )
-        stored = _stored(session, archive_id)
+        stored = _read_item(session, archive_id)
         if stored and stored.state != "failed" and _is_current(session, stored):
             return stored
         return _start(draft, archive_id, wanted, closing=closing, replacing=stored)
@@ -44,7 +44,7 @@ def draft_closing_archive(draft: Draft) -> None:
 
 def load(session: Session, archive_id: str) -> ArchiveItem | None:
     """None also for one that has expired, or that holds a file which has been purged since."""
-    archive = _stored(session, archive_id) if is_id(archive_id) else None
+    archive = _read_item(session, archive_id) if is_id(archive_id) else None
     return archive if archive and _is_current(session, archive) else None
 
 
@@ -89,7 +89,7 @@ def awaits_replacement(session: Session) -> bool:
     head = session.head
     if not (head.cleaned_archive and head.closing_archive):
         return False
-    current = _stored(session, head.closing_archive)
+    current = _read_item(session, head.closing_archive)
     return current is None or current.object_key != head.cleaned_archive
 
 
@@ -110,7 +110,7 @@ def _start(
     return archive
 
 
-def _stored(session: Session, archive_id: str) -> ArchiveItem | None:
+def _read_item(session: Session, archive_id: str) -> ArchiveItem | None:
     return session.service.tables.get(ArchiveItem, keys.owned(session.head.sid, keys.ARCHIVE, archive_id))
 
 

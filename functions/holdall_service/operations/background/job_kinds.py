@@ -2,7 +2,7 @@
 
 from holdall_service.items.job import JobKind
 from holdall_service.items.keys import Key
-from holdall_service.operations.archives import job as archiving
+from holdall_service.operations.archives import job as archive_job
 from holdall_service.operations.lifecycle import closing, erasure, scrubbing, tenants
 from holdall_service.operations.store import index_job, jobs
 from holdall_service.operations.store.service import Service
@@ -10,7 +10,7 @@ from holdall_service.operations.uploads import ingest
 
 TASKS: dict[JobKind, jobs.Task] = {
     "verify": ingest.VERIFY,
-    "archive": archiving.BUILD,
+    "archive": archive_job.BUILD,
     "clean": closing.CLEAN,
     "close": closing.FINISH_CLOSING,
     "scrub": scrubbing.SCRUB,

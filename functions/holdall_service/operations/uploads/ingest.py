@@ -18,7 +18,7 @@ from holdall_service.operations.store import jobs
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
-from holdall_service.operations.uploads.settlement import Outcome
+from holdall_service.operations.uploads.settlement import Finding
 from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
 from holdall_service.protocol.limits import MIB, PART_BYTES
 
@@ -79,7 +79,7 @@ def object_arrived(service: Service, object_key: str) -> None:
             service.bucket.delete(object_key)
 
 
-def _outcome_of(service: Service, upload: UploadItem, *, read: bool) -> Outcome | None:
+def _outcome_of(service: Service, upload: UploadItem, *, read: bool) -> Finding | None:
     """The upload's outcome so far; None if bytes are still to come."""
     if upload.source:
         return _copy(service, upload) if read else "needs a worker"
@@ -107,7 +107,7 @@ def _join_parts(service: Service, upload: UploadItem) -> bool:
     return True
 
 
-def _copy(service: Service, upload: UploadItem) -> Outcome:
+def _copy(service: Service, upload: UploadItem) -> Finding:
     assert upload.source
     try:
         return blobs.copy(service, *upload.source, to=upload)

@@ -24,7 +24,7 @@ _STAGED_SECONDS = 24 * 3600
 _LONGEST_URL_SECONDS = 3600 + 60
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 
-Outcome = Blob | Refusal | Literal["needs a worker"]
+Finding = Blob | Refusal | Literal["needs a worker"]
 
 
 def load(session: Session, upload_ids: Iterable[str]) -> dict[str, UploadItem]:
@@ -75,7 +75,7 @@ def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
 
 
 def settle(
-    session: Session, outcomes: Mapping[str, Outcome], *, hashes: Mapping[str, str] | None = None
+    session: Session, outcomes: Mapping[str, Finding], *, hashes: Mapping[str, str] | None = None
 ) -> dict[str, UploadItem]:
     """Records what was found for each upload that is still unsettled, and removes unwanted objects."""
 
