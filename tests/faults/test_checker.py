@@ -39,9 +39,9 @@ def wrong_crc(stock, pieces):
     return stock(pieces)._replace(crc32=0)
 
 
-def wrong_size(stock, draft, upload, file, blob, blobs):
-    draft.head.stored_bytes += 1
-    return stock(draft, upload, file, blob, blobs)
+def wrong_size(stock, ledger, *given):
+    ledger.draft.head.stored_bytes += 1
+    return stock(ledger, *given)
 
 
 def stale_slots(stock, index, slots):
