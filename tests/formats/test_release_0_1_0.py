@@ -229,6 +229,7 @@ def test_unfinished_uploads_and_jobs_are_finished(old):
     eventually(lambda: erasure(old, "erasing") == "emptied")
 
 
+@pytest.mark.slow
 def test_old_sessions_take_uploads_changes_messages_purges_and_archives(old):
     session = HttpSession(old.tenant, "project")
     added = session.upload("new.txt", b"new")["attachment_id"]
@@ -280,6 +281,7 @@ def test_what_fell_due_since_is_swept_and_the_rest_stays(old):
 
 
 @years_later
+@pytest.mark.slow
 def test_an_old_folder_pushes_only_its_edits_and_pulls_what_others_wrote(old, copy):
     session, folder = old.client.session("project"), copy / "workspace"
     workspace, cursor = session.workspace(folder), session.info().last_sequence

@@ -36,7 +36,8 @@ def files_holding(folder, text):
     return [path.name for path in folder.rglob("*") if path.is_file() and text in path.read_bytes()]
 
 
-@pytest.mark.parametrize("ending", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
 def test_a_restart_brings_back_sessions_files_events_tokens_and_parts(tmp_path, ending):
     large = random.Random(1).randbytes(9 * MIB)
     with running(tmp_path, end_with=ending) as first, Tenant(first) as tenant:

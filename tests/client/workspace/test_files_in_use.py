@@ -267,6 +267,7 @@ def test_a_journal_that_comes_and_goes_is_never_taken_for_a_file(here, monkeypat
         assert here.push().created == ["app.db"]
 
 
+@pytest.mark.slow
 def test_a_transaction_with_no_journal_on_disk_is_reported_and_not_stored(here):
     with database("memory", rows=2000, pragma="PRAGMA cache_size = 5") as opened:
         opened.executescript("BEGIN; UPDATE t SET n = 1")

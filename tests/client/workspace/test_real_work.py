@@ -63,6 +63,7 @@ def repositories(session):
     return here, there
 
 
+@pytest.mark.slow
 def test_a_pulled_repository_is_whole_and_clean(repositories):
     _, there = repositories
 
@@ -72,6 +73,7 @@ def test_a_pulled_repository_is_whole_and_clean(repositories):
     assert git("b", "rev-parse", "HEAD") == git("a", "rev-parse", "HEAD")
 
 
+@pytest.mark.slow
 def test_a_repository_that_was_packed_on_another_branch_goes_back_and_forth(repositories):
     here, there = repositories
     git("b", "switch", "--create", "side")
@@ -92,6 +94,7 @@ def test_a_repository_that_was_packed_on_another_branch_goes_back_and_forth(repo
     assert Path("b/CLAUDE.md").read_bytes() == b"guide"
 
 
+@pytest.mark.slow
 def test_when_two_folders_commit_the_later_commit_is_kept_on_a_branch(repositories):
     here, there = repositories
     commit("a", {"a.txt": b"a"}, "earlier")
@@ -106,6 +109,7 @@ def test_when_two_folders_commit_the_later_commit_is_kept_on_a_branch(repositori
     assert git("a", "log", "--format=%s", kept_as.removeprefix(".git/")).split() == ["later", "first"]
 
 
+@pytest.mark.slow
 def test_a_pulled_node_modules_runs_through_its_links(session):
     require_program("node")
     # As pnpm lays it out: a package finds its dependencies only from its real place.
@@ -142,6 +146,7 @@ def half_built(here):
 
 
 @pytest.mark.usefixtures("half_built")
+@pytest.mark.slow
 def test_make_builds_only_the_rest_of_a_pulled_project(there):
     there.pull()
 
@@ -150,6 +155,7 @@ def test_make_builds_only_the_rest_of_a_pulled_project(there):
 
 
 @pytest.mark.usefixtures("half_built")
+@pytest.mark.slow
 def test_make_builds_only_the_rest_of_an_unzipped_project(session):
     session.download_archive("project.zip")
     run(".", require_program("unzip"), "project.zip")
@@ -160,6 +166,7 @@ def test_make_builds_only_the_rest_of_an_unzipped_project(session):
 
 
 @pytest.mark.usefixtures("half_built")
+@pytest.mark.slow
 def test_make_rebuilds_after_a_pulled_undo(here, there):
     shutil.copy2("a/one.c", "backup.c")
     fill("a", {"one.c": b"int one(void) { return 2; }\n"})

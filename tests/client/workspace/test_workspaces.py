@@ -450,6 +450,7 @@ def test_progress_ends_at_its_total_though_a_large_file_grew_and_was_sent_again(
     assert max(reports) == reports[-1] == (20 * MIB, 20 * MIB)
 
 
+@pytest.mark.slow
 def test_a_group_that_passes_a_limit_leaves_no_room_reserved_by_one_that_was_being_begun(client, relay):
     session = client.create_session(limits={"session_files": 35})
     fill("a", {f"{n}.jpg": noise(MIB + 1, n) for n in range(40)})

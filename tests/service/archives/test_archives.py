@@ -83,6 +83,7 @@ def test_a_failing_build_ends_with_a_reason_and_can_be_asked_for_again(session, 
     assert len(download(session)) == 2
 
 
+@pytest.mark.slow
 def test_a_cached_archive_expires(session, stack):
     archive = finished(session, request(session))
     backstage.sweep_in(stack, 25 * backstage.HOUR)

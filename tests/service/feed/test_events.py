@@ -128,6 +128,7 @@ def test_a_poll_waits_sixty_seconds_across_the_gateways_cut(session):
     assert (ok(empty)["timed_out"], [each.status_code for each in empty.history]) == (True, [307, 307])
 
 
+@pytest.mark.slow
 def test_an_idle_poll_reads_three_times_a_second_at_most(session, stack, adjust):
     adjust(poll_pause_seconds=Tunables().poll_pause_seconds)
     with backstage.counted_calls(stack) as calls:

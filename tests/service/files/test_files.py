@@ -122,6 +122,7 @@ def test_a_stream_takes_ranges_and_can_be_had_as_a_link(session):
     assert session.tenant.bare.get(link).content == b"0123456789"
 
 
+@pytest.mark.slow
 def test_a_data_uri_of_twenty_mebibytes_comes_through_the_bucket(session):
     data = noise(20 * MIB)
     attachment_id = session.upload("a.bin", data)["attachment_id"]

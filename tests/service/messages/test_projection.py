@@ -128,6 +128,7 @@ def test_an_image_is_measured_as_base64_and_then_shrunk(session):
     assert len(source) <= 10_000
 
 
+@pytest.mark.slow
 def test_limits_hold_for_the_whole_request_and_earlier_turns_keep_their_bytes(session):
     for number in range(21):
         before = project(session, vision=True) if number == 20 else None
@@ -214,6 +215,7 @@ def test_neutral_blocks_are_typed(session):
     ]
 
 
+@pytest.mark.slow
 def test_a_cold_start_loads_neither_pillow_nor_pypdf():
     check = (
         "import sys, holdall_service.api.topics as t; t.routers(t.EVERY_TOPIC); "

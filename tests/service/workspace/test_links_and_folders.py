@@ -68,6 +68,7 @@ TARGETS = st.lists(st.sampled_from(["a", "b", "..", "..", ".", ""]), min_size=1,
 
 @settings(max_examples=300)
 @given(st.dictionaries(NAMES, TARGETS, min_size=2))
+@pytest.mark.slow
 def test_no_combination_of_accepted_links_leads_outside(links):
     with tempfile.TemporaryDirectory() as outer:
         root = Path(outer, "root").resolve()

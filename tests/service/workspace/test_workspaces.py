@@ -292,6 +292,7 @@ def test_a_bundled_file_can_be_copied_and_its_bytes_reused_by_an_upload(session,
     assert other.read(copy["upload_id"]) == session.read(upload["upload_id"]) == data
 
 
+@pytest.mark.slow
 def test_one_change_costs_the_same_in_a_large_workspace(session, stack):
     def cost(data):
         with backstage.counted_calls(stack) as calls:
