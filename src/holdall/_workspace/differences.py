@@ -6,7 +6,7 @@ from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
 from holdall._workspace.reports import Skipped
 from holdall._workspace.scan import Scan
-from holdall._workspace.state import State, mode_of
+from holdall._workspace.state import KEEP_MODE, State, mode_of
 from holdall_service.protocol.names import UPLOADS_FOLDER
 from holdall_service.protocol.paths import FOLDER_MODE, all_folders_of, is_within, unwritable_because
 
@@ -75,7 +75,7 @@ def _close_folders(state: State, scan: Scan, *, changed: set[str]) -> None:
                 each: None
                 for each in used
                 if each not in scan.entries
-                or state.open_folders[each] in (-1, mode_of(scan.entries[each], None))
+                or state.open_folders[each] in (KEEP_MODE, mode_of(scan.entries[each], None))
             }
         )
 

@@ -80,7 +80,7 @@ class ChangeBuilder:
             return Outgoing(path, change | {"sha256": now.sha256}, now, captured._replace(head=b""), journals)
         return Outgoing(path, change | content_fields(captured.head, now.sha256), now, None, journals)
 
-    def rewrite(self, path: str, captured: Captured) -> Outgoing:
+    def write_file(self, path: str, captured: Captured) -> Outgoing:
         return self.write(path, self.record(path, captured), captured)
 
     def deletion(self, path: str) -> Outgoing:
@@ -89,30 +89,40 @@ class ChangeBuilder:
     def _stored_journals(self, database: str) -> tuple[Outgoing, ...]:
         files = self._state.files
         paths = (database + each for each in SIDE_FILES)
-        return tuple(
-            self.deletion(each)
-            for each in paths
-            if each in files and files[each].base and not files[each].kept_as
-        )
+        return tuple(self.deletion(each) for each in paths if each in files and files[each].is_in_session)
 
 
 def flattened(batch: Iterable[Outgoing]) -> list[Outgoing]:
     return [each for change in batch for each in (change, *change.stored_journals)]
 
 
+class _Load(NamedTuple):
+    """What changes use of each limit on one request."""
+
+    changes: int = 0
+    uploads: int = 0
+    sent_bytes: int = 0
+    inflated_bytes: int = 0
+
+    @classmethod
+    def of(cls, outgoing: Outgoing) -> "_Load":
+        change, count = outgoing.change, 1 + len(outgoing.stored_journals)
+        text = change["path"] + change.get("link", "")
+        sent = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
+        return cls(count, int(bool(outgoing.large)), sent, change.get("size", 0))
+
+
+_FULL_REQUEST = _Load(CHANGES_PER_REQUEST, STAGED_PER_REQUEST, _REQUEST_BYTES, CHANGES_BYTES)
+
+
 def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     """Splits the changes into batches, each as large as one request allows. Each becomes one commit."""
     batch: list[Outgoing] = []
-    used = (0, 0, 0, 0)
+    used = _Load()
     for each in changes:
-        change, count = each.change, 1 + len(each.stored_journals)
-        text = change["path"] + change.get("link", "")
-        size = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
-        needed = count, int(bool(each.large)), size, change.get("size", 0)
-        used = used[0] + count, used[1] + needed[1], used[2] + size, used[3] + needed[3]
-        if any(
-            map(operator.gt, used, (CHANGES_PER_REQUEST, STAGED_PER_REQUEST, _REQUEST_BYTES, CHANGES_BYTES))
-        ):
+        needed = _Load.of(each)
+        used = _Load(*map(operator.add, used, needed))
+        if any(map(operator.gt, used, _FULL_REQUEST)):
             yield batch
             batch, used = [], needed
         batch.append(each)

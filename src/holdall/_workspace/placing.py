@@ -20,11 +20,10 @@ from holdall._errors import local_file
 from holdall._workspace import journals
 from holdall._workspace.local import Local, remove_scratch
 from holdall._workspace.scan import DRAFT_NAME
-from holdall._workspace.state import Known, mode_of
+from holdall._workspace.state import KEEP_MODE, Known, mode_of
 from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of, folders_of
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
-_KEEP_MODE = -1
 _OWNER = 0o700
 
 
@@ -90,7 +89,7 @@ class Placer:
         """Marks these as open folders, to be removed if they end up empty. Skips the session's entries."""
         self._state.update(
             open_folders={
-                each: _KEEP_MODE
+                each: KEEP_MODE
                 for each in folders
                 if each not in self._state.open_folders and not self._is_entry(each)
             }
@@ -167,7 +166,7 @@ class Placer:
             known, stamp = self._known_folder(path), self._root.stamp(path)
             if not (stamp and stamp.is_folder):
                 records |= {path: None} if known else {}
-            elif mode != _KEEP_MODE and IS_POSIX:
+            elif mode != KEEP_MODE and IS_POSIX:
                 with suppress(OSError):
                     if path in self._folder_times:
                         os.utime(self._root.folder(path), ns=(self._folder_times[path],) * 2)
@@ -201,7 +200,7 @@ class Placer:
         elif not stamp.is_folder:
             return False
         elif IS_POSIX and stamp.mode & _OWNER != _OWNER:
-            if self._state.open_folders.get(folder, _KEEP_MODE) == _KEEP_MODE:
+            if self._state.open_folders.get(folder, KEEP_MODE) == KEEP_MODE:
                 self._state.update(open_folders={folder: mode_of(stamp, None)})
             self._set_mode(folder, stamp, mode_of(stamp, None) | _OWNER)
         self._ready.add(folder)

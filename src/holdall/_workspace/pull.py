@@ -334,5 +334,5 @@ def _is_as_offered(content: Content, offered: Arrival) -> bool:
 
 def _is_same_there(known: Known, offered: Arrival) -> bool:
     """Whether the session still has what this folder last pushed or pulled."""
-    is_same_version = bool(known.base) and known.base == offered.known.base and not known.kept_as
+    is_same_version = known.is_in_session and known.base == offered.known.base
     return is_same_version or _is_as_offered(known.content, offered)

@@ -187,9 +187,8 @@ class Push:
 
     def _deletions(self, paths: set[str]) -> Iterator[Outgoing]:
         for path in sorted(paths - self._deleted_with_database):
-            known = self._state.files[path]
-            # The session has no version from this folder at that path to delete. A conflict copy stays.
-            if known.kept_as or not known.base:
+            # A conflict copy stays.
+            if not self._state.files[path].is_in_session:
                 self._unchanged[path] = None
             elif path in self._held_back and path not in self._in_the_way:
                 self._skip(path, FROM_BEFORE)

@@ -23,6 +23,8 @@ from holdall_service.protocol.paths import STATE_FOLDER
 
 _FORMAT = 2
 _SPARE_RECORDS = 1000
+# In `State.open_folders`: leave the folder with the mode that it has.
+KEEP_MODE = -1
 
 
 class Known(NamedTuple):
@@ -42,6 +44,11 @@ class Known(NamedTuple):
     """While the path has this stamp, it has this content. With None, the path must be read to tell."""
     kept_as: str | None = None
     """The path of its conflict copy, if its write lost a conflict. `base` is then that copy's version."""
+
+    @property
+    def is_in_session(self) -> bool:
+        """Whether the session has a version of this folder's at this very path, which a push could delete."""
+        return bool(self.base) and not self.kept_as
 
     @property
     def content(self) -> tuple[str, str, int]:

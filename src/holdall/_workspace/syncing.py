@@ -118,8 +118,7 @@ class Syncer:
                 if isinstance(captured, OSError):
                     raise captured
             changes = ChangeBuilder(local, Scan({path: stamp or captured.stamp}, {}, [], clock), force=False)
-            outgoing = changes.write(path, changes.record(path, captured), captured)
-            staged = await sender.stage([outgoing], changes.rewrite)
+            staged = await sender.stage([changes.write_file(path, captured)], changes.write_file)
             results = await sender.commit(
                 flattened(each._replace(change=declared | each.change) for each in staged)
             )
