@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from holdall_service.protocol.errors import Problem
 from holdall_service.protocol.names import split_commas
+from holdall_service.protocol.points import Point
 
 ArchiveState = Literal["building", "ready", "failed"]
 # Sorted and in lower case, so that equal filters share a build.
@@ -33,6 +34,7 @@ class NewArchive(BaseModel):
     include_ext: _Words = Field([], description="With or without the dot.")
     include_mime: _Words = Field([], description="Types or prefixes.")
     prefix: _Prefix = Field("", description="The start of a path within the workspace, such as `out/`.")
+    at: Point | None = Field(None, description="Absent: now.")
 
 
 class Archive(BaseModel):

@@ -33,8 +33,11 @@ class Code(StrEnum):
     UPLOAD_NOT_FOUND = "upload_not_found", 404
     MESSAGE_NOT_FOUND = "message_not_found", 404
     ARCHIVE_NOT_FOUND = "archive_not_found", 404
+    PATH_NOT_FOUND = "path_not_found", 404
+    CHECKPOINT_NOT_FOUND = "checkpoint_not_found", 404
     METHOD_NOT_ALLOWED = "method_not_allowed", 405
     SESSION_EXISTS = "session_exists", 409
+    CHECKPOINT_EXISTS = "checkpoint_exists", 409
     SESSION_CLOSED = "session_closed", 409
     PATH_CONFLICT = "path_conflict", 409
     VERSION_CONFLICT = "version_conflict", 409
@@ -44,6 +47,7 @@ class Code(StrEnum):
     UPLOAD_UNFINISHED = "upload_unfinished", 409
     UPLOAD_CANCELLED = "upload_cancelled", 409
     UPLOAD_EXPIRED = "upload_expired", 409
+    PRUNED = "pruned", 410
     INVALID_PARAMETERS = "invalid_parameters", 422
     INTERNAL = "internal", 500
     ARCHIVE_FAILED = "archive_failed", 500

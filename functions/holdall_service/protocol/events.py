@@ -31,6 +31,7 @@ class ArtifactEvent(_Numbered):
     executable: bool = False
     data_uri: None = None
     purged: bool = Field(False, description="The file has been erased, and its names and hash with it.")
+    pruned: bool = Field(False, description="This version's bytes are no longer kept.")
     extra: dict[str, Any]
 
 

@@ -15,6 +15,11 @@ FOLDER_MODE = 0o755
 _LEAVES_THE_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)")
 
 
+def normalized(path: str) -> str:
+    """Without empty and `.` parts. The workspace's top is the empty path."""
+    return "/".join(part for part in path.split("/") if part not in ("", "."))
+
+
 def unsafe_because(path: str) -> str | None:
     """Why no folder could safely hold a file at this path."""
     if printable(path) != path:

@@ -10,6 +10,27 @@ SessionState = Literal["open", "closed", "deleted"]
 _CENTURY_DAYS = 36_500
 
 
+class PruneRule(BaseModel):
+    """A version is dropped only if each field that is given allows it."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    keep_versions: int | None = Field(
+        None, ge=1, description="Keep each path's newest versions. A deletion counts as one."
+    )
+    older_than: float | None = Field(
+        None,
+        ge=0,
+        le=_CENTURY_DAYS * 86400,
+        description="Drop only versions that were replaced or deleted more than this many seconds ago.",
+    )
+
+
+class Origin(BaseModel):
+    session_id: str
+    sequence: int = Field(description="The point in that session.")
+
+
 class NewSession(BaseModel):
     """What is absent takes the stack's default."""
 
@@ -46,11 +67,17 @@ class SessionInfo(BaseModel):
     pending_uploads: int
     pending_bytes: int
     limits: Limits
+    prune_rule: PruneRule | None = None
+    forked_from: Origin | None = None
 
 
 class SessionPage(BaseModel):
     sessions: list[SessionInfo]
     next_page: str | None = Field(description="Pass as `page` for more. Null on the last page.")
+
+
+class Forks(BaseModel):
+    sessions: list[SessionInfo] = Field(description="Forks, and forks of those. Oldest first.")
 
 
 class Config(BaseModel):

@@ -1,18 +1,15 @@
 """Changing a workspace by path, and fetching all of it."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
+from holdall_service.protocol.files import Entry, EntryType, NodeId, Path
 from holdall_service.protocol.limits import CHANGES_PER_REQUEST, LINKS_PER_REQUEST, Limits
 from holdall_service.protocol.sessions import SessionState
-from holdall_service.protocol.uploads import Description, Packed, Sha256
-
-NodeId = Annotated[str, StringConstraints(min_length=1, max_length=256)]
-Path = Annotated[str, StringConstraints(max_length=4096)]
-EntryType = Literal["file", "link", "folder"]
+from holdall_service.protocol.uploads import Description, Extra, Packed, Sha256
 
 
 class Change(Packed):
@@ -37,6 +34,8 @@ class Change(Packed):
     name: str | None = Field(None, max_length=4096, description="Absent: as before, or the path's last part.")
     kind: Kind | None = Field(None, description="Absent: as before, or by the file's type.")
     description: Description | None = Field(None, description="Absent: as before.")
+    mime_type: str | None = Field(None, max_length=255, description="Used where the bytes and name say none.")
+    metadata: Extra | None = Field(None, description="Your own fields. Absent: as before.")
     if_version: int | None = Field(
         None, ge=0, description="Apply only if the path is at this version. 0: only if it is free."
     )
@@ -57,6 +56,9 @@ class Changes(BaseModel):
 
     node_id: NodeId | None = None
     changes: list[Change] = Field(max_length=CHANGES_PER_REQUEST)
+    push_id: str | None = Field(
+        None, pattern="^[0-9a-z]{1,16}$", description="Requests that share one are one item of the history."
+    )
     conflict_mark: str | None = Field(
         None,
         pattern="^[0-9a-z]{1,16}$",
@@ -78,6 +80,9 @@ class ChangeResult(BaseModel):
 class Changed(BaseModel):
     changes: list[ChangeResult] = Field(description="In the request's order.")
     cursor: int = Field(description="The events up to this one can be read.")
+    entries: list[Entry | None] | None = Field(
+        None, description="With `describe`: what each change left at its path, or null for nothing."
+    )
 
 
 class Unanswered(BaseModel):
@@ -134,6 +139,8 @@ class Snapshot(BaseModel):
     cursor: int
     files: list[WorkspaceFile] = Field(description="Ordinary files alone, with the uploads.")
     entries: list[WorkspaceEntry] = Field(description="Files, links and folders, without the uploads.")
+    since: int | None = Field(None, description="If set, the lists have only what changed after this event.")
+    removed: list[str] = Field([], description="With `since`: paths that may have been there, and are not.")
 
 
 class WantedLinks(BaseModel):
