@@ -24,6 +24,16 @@ class Tunables:
     """The index job rewrites nearly every page, so it first waits for a burst of commits to end."""
     index_pages_per_write: int = 64
 
+    # History
+    unfolded_commits: int = 16
+    unfolded_entries: int = 256
+    """Past either of these, a job makes a new fold."""
+    segment_rows: int = 128
+    edit_steps: int = 1000
+    """A restore, move, copy or deletion of more paths takes several commits, in a worker."""
+    rewriting_seconds: float = 600
+    """A worker has 900 s, so a longer prune goes on in another."""
+
     # Requests
     longest_wait_seconds: float = 25
     """API Gateway ends a request at 30 s, so a longer wait goes on in a new one."""

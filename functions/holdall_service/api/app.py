@@ -35,9 +35,9 @@ def build_app(service: Service, routers: Iterable[APIRouter]) -> FastAPI:
     app.add_middleware(
         CORSMiddleware,
         allow_origins=service.settings.allowed_origins,
-        allow_methods=["GET", "POST", "DELETE"],
+        allow_methods=["GET", "HEAD", "POST", "DELETE"],
         allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Range", "Range"],
-        expose_headers=["Content-Disposition", "Content-Range", "Retry-After", "X-Request-Id"],
+        expose_headers=["Content-Disposition", "Content-Range", "ETag", "Retry-After", "X-Request-Id"],
         max_age=7200,
     )
     return app

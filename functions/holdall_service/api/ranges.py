@@ -1,15 +1,31 @@
-"""Responding with bytes that are in memory, or the range of them that was asked for."""
+"""Responding with a small file's bytes, or the range of them that was asked for."""
 
 import re
 
 from fastapi import Request, Response
 
+from holdall_service.items.entries import FileEntry
+from holdall_service.operations.files import files, links
+from holdall_service.operations.store.session import Session
+
 _ONE_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
+
+
+def headers_of(entry: FileEntry, *, download: bool) -> dict[str, str]:
+    return {
+        "Accept-Ranges": "bytes",
+        "Content-Type": links.content_type(entry),
+        "Content-Disposition": links.disposition(entry, download=download),
+        "ETag": f'"{entry.content.sha256}"',
+    }
+
+
+def bytes_of(request: Request, session: Session, entry: FileEntry, *, download: bool) -> Response:
+    return ranged(request, files.read(session, entry), headers_of(entry, download=download))
 
 
 def ranged(request: Request, data: bytes, headers: dict[str, str]) -> Response:
     """As S3 does, ignores a Range that is malformed or names several."""
-    headers = {"Accept-Ranges": "bytes", **headers}
     asked = _ONE_RANGE.fullmatch(request.headers.get("Range", ""))
     if (
         not asked

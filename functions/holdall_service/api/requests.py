@@ -13,6 +13,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from holdall_service.operations.store.access import Caller, authenticate, open_session
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
+from holdall_service.protocol.points import Point
 from holdall_service.protocol.tokens import Scope
 
 _bearer = HTTPBearer(auto_error=False, bearerFormat="JWT")
@@ -59,6 +60,7 @@ IdempotencyKey = Annotated[
         min_length=1, max_length=255, description="Repeating a request with its key has no second effect."
     ),
 ]
+At = Annotated[Point | None, Query(description="A sequence or a checkpoint's name. Absent: now.")]
 MayRedirect = Annotated[
     bool, Query(description="If false, a redirect to the bucket is answered as 200 `{redirect_url}`.")
 ]

@@ -30,6 +30,10 @@ def as_json(model: BaseModel) -> Response:
     return Response(model.model_dump_json(), media_type="application/json")
 
 
+def base_url(request: Request) -> str:
+    return str(request.base_url).rstrip("/")
+
+
 def to_bucket(url: str, *, redirect: bool, status: int = 307) -> Response:
     return (
         RedirectResponse(url, status) if redirect else JSONResponse(Redirect(redirect_url=url).model_dump())

@@ -33,6 +33,8 @@ class Run:
     tenant: str
     session_id: str
     entries: list[Entry]
+    inherited: bool | None = None
+    """A fork took these from its parent, so they are not news."""
 
 
 @cache
@@ -45,7 +47,7 @@ def mark(index_key: str) -> int:
 
 
 class Chunk(Item):
-    # 2: entries have a form, a target, a mode and a time.
+    # 2: entries have a form, a target, a mode and a time, and what history needs.
     FORMAT = 2
 
     compressed: bytes
@@ -109,13 +111,16 @@ def _by_index_key(entries: list[Entry]) -> dict[str, Entry]:
     return {key: entry for entry in entries for key in entry.index_keys()}
 
 
-def pack(session: SessionItem, entries: list[Entry], *, most: int = CHUNK_ENTRIES) -> list[Chunk]:
+def pack(
+    session: SessionItem, entries: list[Entry], *, most: int = CHUNK_ENTRIES, inherited: bool | None = None
+) -> list[Chunk]:
     chunks = []
     for start in range(0, len(entries), most):
         run = entries[start : start + most]
         chunk = Chunk.of(
-            Run(session.tenant, session.session_id, run), key=keys.chunk(session.sid, run[-1].sequence)
+            Run(session.tenant, session.session_id, run, inherited),
+            key=keys.chunk(session.sid, run[-1].sequence),
         )
         fits = len(chunk.body()) <= _CHUNK_BYTES or len(run) == 1
-        chunks += [chunk] if fits else pack(session, run, most=(len(run) + 1) // 2)
+        chunks += [chunk] if fits else pack(session, run, most=(len(run) + 1) // 2, inherited=inherited)
     return chunks

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
+from holdall_service.protocol.history import Action
 from holdall_service.protocol.names import UPLOADS_FOLDER, plain_name, upload_path
 from holdall_service.protocol.paths import folders_of
 from holdall_service.protocol.sessions import SessionState
@@ -69,6 +71,16 @@ class FileEntry(_Numbered):
     """An upload that `clean_on_close` removed, and that the closing archive still holds."""
     description: str | None = None
     extra: dict[str, Any] | None = None
+    batch: str | None = None
+    """The same in all the commits of one push or one edit."""
+    action: Action | None = None
+    """What made it, if not a push or an upload."""
+    moved_from: tuple[str, int] | None = None
+    """The attachment id and version that a move brought here."""
+    was_moved_to: bool | None = None
+    """This version or an earlier one has a `moved_from`, so a purge must look for those."""
+    pruned: bool | None = None
+    """`blob` still says what the bytes were, but they are not kept for this entry."""
 
     @property
     def relative_path(self) -> str:
@@ -99,6 +111,10 @@ class FileEntry(_Numbered):
         return self.present and not self.form
 
     @property
+    def holds_bytes(self) -> bool:
+        return self.blob is not None and not self.pruned
+
+    @property
     def permissions(self) -> int:
         if self.mode is not None:
             return self.mode
@@ -107,6 +123,10 @@ class FileEntry(_Numbered):
     @property
     def modified_ns(self) -> int:
         return int(self.at * 1e9) if self.mtime_ns is None else self.mtime_ns
+
+    def is_same_as(self, other: "FileEntry") -> bool:
+        """Compares the fields whose change makes a new version. The modification time is not one."""
+        return self.content.sha256 == other.content.sha256 and _versioned(self) == _versioned(other)
 
     def scrubbed(self) -> "FileEntry":
         """The same event with nothing that tells what the file was."""
@@ -124,16 +144,22 @@ class FileEntry(_Numbered):
             kind=None,
             description=None,
             extra=None,
+            moved_from=None,
+            was_moved_to=None,
+            pruned=None,
         )
 
     def index_keys(self) -> list[str]:
         keys = [id_key(self.attachment_id)]
-        if self.blob:
+        if self.blob and not self.pruned:
             keys.append(hash_key(self.blob.sha256))
         if self.path:
             keys.append(version_key(self.attachment_id, self.version))
             keys += _folder_keys(self.path.rpartition("/")[0])
         return keys
+
+
+_versioned = attrgetter("form", "permissions", "name", "kind", "description", "extra")
 
 
 @dataclass(slots=True, kw_only=True)

@@ -4,11 +4,29 @@ from typing import Literal
 
 from holdall_service.items.item import SessionItem
 
-JobKind = Literal["verify", "archive", "close", "scrub", "erase", "index", "clean", "tenant"]
+JobKind = Literal[
+    "verify",
+    "archive",
+    "close",
+    "scrub",
+    "erase",
+    "index",
+    "clean",
+    "tenant",
+    "fold",
+    "edit",
+    "prune",
+    "rule",
+    "fork",
+    "discard",
+]
 
 
 class Job(SessionItem):
     """While a worker runs the job, `due_at` is the end of its lease."""
+
+    # 2: the kinds from "fold" on.
+    FORMAT = 2
 
     kind: JobKind
     subject: str = ""

@@ -19,6 +19,7 @@ DERIVED_AREAS = (SPILLS, PREPARED)
 AREAS = (OBJECTS, BUNDLES, ARCHIVES, CLOSED, *DERIVED_AREAS)
 UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
 HEAD, PAGE, GRANT = "head", "page", "grant"
+OPERATION, CHECKPOINTS = "operation", "checkpoints"
 
 
 class Key(NamedTuple):
@@ -47,6 +48,11 @@ def head(tenant: str, session_id: str) -> Key:
 
 def directory(tenant: str) -> Partition:
     return Partition("catalog", f"tenant#{tenant}")
+
+
+def family(salt: str) -> Partition:
+    """The ids of the forks that descend from one first session."""
+    return Partition("catalog", "forks#" + hashlib.sha256(salt.encode()).hexdigest())
 
 
 def shards(sid: str) -> list[Partition]:

@@ -81,8 +81,12 @@ class Receipt(Item):
 
 
 class ArchiveItem(SessionItem):
+    # 2: `wanted` has `at`.
+    FORMAT = 2
+
     archive_id: str
     sequence: int
+    """It holds nothing that was purged by this event. Unless `wanted.at` is set, it shows this point."""
     wanted: NewArchive
     closing: bool
     state: ArchiveState = "building"
@@ -91,6 +95,10 @@ class ArchiveItem(SessionItem):
     object_key: str | None = None
     size: int | None = None
     error: Problem | None = None
+
+    @property
+    def shown_sequence(self) -> int:
+        return self.sequence if self.wanted.at is None else int(self.wanted.at)
 
     @property
     def prefix(self) -> str:

@@ -51,6 +51,7 @@ class Code(StrEnum):
     INVALID_PARAMETERS = "invalid_parameters", 422
     INTERNAL = "internal", 500
     ARCHIVE_FAILED = "archive_failed", 500
+    OPERATION_FAILED = "operation_failed", 500
     BUSY = "busy", 503
 
 
@@ -88,7 +89,8 @@ class Refusal(Exception):
 
     @classmethod
     def of(cls, problem: Problem) -> "Refusal":
-        return cls(Code(problem.code), problem.detail)
+        fields = vars(problem)
+        return cls(Code(problem.code), problem.detail, limit=fields.get("limit"), paths=fields.get("paths"))
 
 
 class VersionConflict(Refusal):

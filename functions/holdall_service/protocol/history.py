@@ -3,15 +3,17 @@
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
 
 from holdall_service.protocol.events import ChangeType
 from holdall_service.protocol.files import Edit, Entry, LoosePath
-from holdall_service.protocol.limits import CHANGES_PER_REQUEST
+from holdall_service.protocol.limits import CHANGES_PER_REQUEST, KIB
 from holdall_service.protocol.points import CheckpointName, Point
 from holdall_service.protocol.sessions import PruneRule
 
-EditType = Literal["restore", "move", "copy", "delete"]
-HistoryType = Literal["push", "step", "upload", "message", "purge", "fork", EditType]
+Action = Literal["restore", "move", "copy", "delete", "purge"]
+HistoryType = Literal["push", "step", "upload", "message", "fork", Action]
+_PATHS_BYTES = 160 * KIB
 
 
 class NewCheckpoint(BaseModel):
@@ -71,6 +73,12 @@ class Restore(Edit):
     paths: list[LoosePath] | None = Field(
         None, max_length=CHANGES_PER_REQUEST, description="Files or folders. Absent: the whole workspace."
     )
+
+    @model_validator(mode="after")
+    def _fits_an_item(self) -> Self:
+        if len(to_json(self.paths)) > _PATHS_BYTES:
+            raise ValueError(f"the paths may be {_PATHS_BYTES} bytes in all: name their folders instead")
+        return self
 
 
 class NewFork(BaseModel):

@@ -7,6 +7,8 @@ SESSION_ID = re.compile(r"[A-Za-z0-9_-]{1,128}")
 WORKSPACE_FOLDER = "code_workspace"
 UPLOADS_FOLDER = "attachments"
 MANIFEST = f"{UPLOADS_FOLDER}/attachments_manifest.json"
+# The start of an upload's path, or of a cited version's: an attachment id, and perhaps a version.
+UNDER_AN_ID = re.compile(rf"{UPLOADS_FOLDER}/([0-9a-f]{{32}})(?:/v([0-9]{{1,9}}))?(?:/|$)")
 
 # File systems count their 255 in bytes (Linux) or in characters (Windows, macOS).
 NAME_LENGTH = 255

@@ -86,6 +86,11 @@ def all_folders_of(paths: Iterable[str]) -> set[str]:
     }
 
 
+def is_in(path: str, folder: str) -> bool:
+    """Whether the path is the folder, or lies in it. Everything lies in the top, whose path is empty."""
+    return not folder or f"{path}/".startswith(f"{folder}/")
+
+
 def is_within(path: str, others: Set[str]) -> bool:
     """Whether the path is one of the others, or lies in one."""
     return bool(others) and not others.isdisjoint([path, *folders_of(path)])

@@ -54,6 +54,7 @@ def test_an_upload_is_an_event(session):
         "sha256": sha256(b"# Notes"),
         "data_uri": None,
         "purged": False,
+        "pruned": False,
         "executable": False,
         "extra": {"source": "user_upload", "origin": "web_upload", "session_id": session.id},
     }

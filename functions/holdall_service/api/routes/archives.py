@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Body, Query, Request, Response
 
-from holdall_service.api.requests import MayRedirect, ToRead
+from holdall_service.api.requests import At, MayRedirect, ToRead
 from holdall_service.api.responses import Hop, longest_wait, next_hop, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations.archives import archives
@@ -19,6 +19,7 @@ router = topic("Archives")
 async def download_session(
     request: Request,
     session: ToRead,
+    at: At = None,
     redirect: MayRedirect = True,
     archive_id: Annotated[str | None, Query(include_in_schema=False)] = None,
     hop: Hop = 0,
@@ -26,7 +27,9 @@ async def download_session(
     """Redirects to itself while the zip is built, then to the zip."""
     try:
         archive = archives.wait(
-            session, archive_id or archives.request(session).archive_id, seconds=longest_wait(request)
+            session,
+            archive_id or archives.request(session, NewArchive(at=at)).archive_id,
+            seconds=longest_wait(request),
         )
     except Refusal as refusal:
         if refusal.code != Code.ARCHIVE_NOT_FOUND:

@@ -4,8 +4,9 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from holdall_service.api.ranges import ranged
+from holdall_service.api.ranges import bytes_of
 from holdall_service.api.requests import (
+    At,
     IdempotencyKey,
     MayRedirect,
     TheCaller,
@@ -13,9 +14,8 @@ from holdall_service.api.requests import (
     ToRead,
     ToUploadTo,
 )
-from holdall_service.api.responses import as_json, to_bucket
+from holdall_service.api.responses import as_json, base_url, to_bucket
 from holdall_service.api.router import topic
-from holdall_service.items.entries import FileEntry
 from holdall_service.operations.files import files, links
 from holdall_service.operations.lifecycle import purge
 from holdall_service.operations.store.session import Session
@@ -31,11 +31,12 @@ _DEFAULT_PAGE = 1000
 async def list_files(
     session: ToRead,
     limit: Annotated[int | None, Query(ge=1, le=10_000, description="Absent: every file.")] = None,
-    page: Annotated[str | None, Query(pattern=r"^[0-9]{1,12}\.[0-9]{1,12}$")] = None,
+    page: Annotated[str | None, Query(pattern=r"^[0-9]{1,12}\.[\w=-]+$")] = None,
+    at: At = None,
 ) -> Response:
     if limit is None and page is None:
-        return as_json(files.listing(session))
-    return as_json(files.listing_page(session, limit=limit or _DEFAULT_PAGE, page=page))
+        return as_json(files.listing(session, at))
+    return as_json(files.listing_page(session, at, limit=limit or _DEFAULT_PAGE, page=page))
 
 
 @router.get("/sessions/{session_id}/artifacts/{attachment_id}", response_model=Meta)
@@ -45,15 +46,19 @@ async def get_file(
     attachment_id: str,
     mode: Literal["meta", "stream"] = "meta",
     version: Annotated[int | None, Query(ge=1, description="Absent: the latest.")] = None,
+    at: At = None,
     download: Annotated[bool, Query(description="Make browsers save the file, not show it.")] = False,
     inline: Annotated[bool, Query(description="Fill `data_uri`, for a file of up to 20 MiB.")] = True,
     redirect: MayRedirect = True,
 ) -> Meta | Response:
     """The file's details, or with `mode=stream` its bytes."""
-    entry = files.require_version(session, attachment_id, version)
+    if at is None or version:
+        entry = files.require_version(session, attachment_id, version)
+    else:
+        entry = files.require_at(session, attachment_id, at)
     if mode == "stream" and redirect and entry.content.offset is not None:
-        return _bytes_of(request, session, entry, download=download)
-    url = links.link(session, entry, download=download, api_url=str(request.base_url).rstrip("/"))
+        return bytes_of(request, session, entry, download=download)
+    url = links.link(session, entry, download=download, api_url=base_url(request))
     return (
         files.meta(session, entry, inline=inline, url=url)
         if mode == "meta"
@@ -67,7 +72,7 @@ async def follow_link(request: Request, service: TheService, ticket: str) -> Res
     wanted = links.redeem(service, ticket)
     session = Session.open(service, wanted.tenant, wanted.session_id)
     entry = files.require_version(session, wanted.attachment_id, wanted.version)
-    return _bytes_of(request, session, entry, download=wanted.download)
+    return bytes_of(request, session, entry, download=wanted.download)
 
 
 @router.get("/sessions/{session_id}/artifacts/{attachment_id}/versions")
@@ -81,12 +86,3 @@ async def purge_file(
 ) -> None:
     """Erases every version. Its events stay, without names or hashes."""
     purge.purge(session, attachment_id, is_admin=caller.may(Scope.ADMIN), idempotency_key=idempotency_key)
-
-
-def _bytes_of(request: Request, session: Session, entry: FileEntry, *, download: bool) -> Response:
-    headers = {
-        "Content-Type": links.content_type(entry),
-        "Content-Disposition": links.disposition(entry, download=download),
-        "ETag": f'"{entry.content.sha256}"',
-    }
-    return ranged(request, files.read(session, entry), headers)

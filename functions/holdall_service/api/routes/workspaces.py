@@ -1,11 +1,16 @@
 """A session's workspace, by path."""
 
-from fastapi import Response
+from functools import partial
+from typing import Annotated
 
+from fastapi import Query, Response
+
+from holdall_service.api.operations import TheWait
 from holdall_service.api.requests import IdempotencyKey, ToChange, ToRead, ToReadOrChange
 from holdall_service.api.responses import as_json
 from holdall_service.api.router import topic
-from holdall_service.operations.workspace import changes, pulling
+from holdall_service.operations.workspace import changes, editing, pulling
+from holdall_service.protocol.files import Copy, Delete, Edited, Move
 from holdall_service.protocol.workspaces import (
     Changed,
     Changes,
@@ -27,10 +32,30 @@ async def get_workspace(session: ToReadOrChange) -> WorkspaceInfo:
 
 @router.post("/sessions/{session_id}/workspace/changes")
 async def change_workspace(
-    session: ToChange, body: Changes, idempotency_key: IdempotencyKey = None
+    session: ToChange,
+    body: Changes,
+    idempotency_key: IdempotencyKey = None,
+    describe: Annotated[bool, Query(description="Fill `entries`.")] = False,
 ) -> Changed:
     """Creates, updates and deletes files, all or none. A file that would stay the same makes no event."""
-    return changes.apply(session, body, idempotency_key=idempotency_key)
+    return changes.apply(session, body, idempotency_key=idempotency_key, describe=describe)
+
+
+@router.post("/sessions/{session_id}/workspace/move", response_model=Edited)
+async def move_path(session: ToChange, wanted: Move, wait: TheWait) -> Response:
+    return wait.answer(partial(editing.edit, session, wanted))
+
+
+@router.post("/sessions/{session_id}/workspace/copy", response_model=Edited)
+async def copy_path(session: ToChange, wanted: Copy, wait: TheWait) -> Response:
+    """The source may be an upload too."""
+    return wait.answer(partial(editing.edit, session, wanted))
+
+
+@router.post("/sessions/{session_id}/workspace/delete", response_model=Edited)
+async def delete_path(session: ToChange, wanted: Delete, wait: TheWait) -> Response:
+    """Deletes a file, a link or a folder. Its versions stay in the history."""
+    return wait.answer(partial(editing.edit, session, wanted))
 
 
 @router.post("/sessions/{session_id}/workspace/recover")
@@ -40,9 +65,12 @@ async def recover_changes(session: ToChange, body: Unanswered) -> Recovered:
 
 
 @router.get("/sessions/{session_id}/workspace/files", response_model=Snapshot)
-async def get_snapshot(session: ToRead) -> Response:
+async def get_snapshot(
+    session: ToRead,
+    since: Annotated[int | None, Query(ge=0, description="The cursor of the last snapshot applied.")] = None,
+) -> Response:
     """Every file and upload at one sequence, with where its bytes lie."""
-    return as_json(pulling.snapshot(session))
+    return as_json(pulling.snapshot(session, since=since))
 
 
 @router.post("/sessions/{session_id}/workspace/links")

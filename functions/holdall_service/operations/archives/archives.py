@@ -4,8 +4,11 @@ import time
 
 from holdall_service.content.disposition import content_disposition
 from holdall_service.items import keys
+from holdall_service.items.head import Head
 from holdall_service.items.work import ArchiveItem
+from holdall_service.operations.files import points
 from holdall_service.operations.files.files import is_id
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.catalog import items_of
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
@@ -19,13 +22,20 @@ EVERYTHING = NewArchive()
 
 
 def request(session: Session, wanted: NewArchive = EVERYTHING) -> Archive:
+    if wanted.at is not None:
+        wanted = wanted.model_copy(update={"at": points.sequence_of(session, wanted.at)})
+
     def plan(draft: Draft) -> ArchiveItem:
         head = draft.head
+        if isinstance(wanted.at, int):
+            Manifest(session, wanted.at).require_kept()
         if head.closing_archive and wanted == EVERYTHING:
             archive_id, closing = head.closing_archive, True
         else:
             archive_id, closing = (
-                head.derive("archive", str(head.files_sequence), wanted.model_dump_json()),
+                head.derive(
+                    "archive", str(_sequence(head, wanted)), wanted.model_dump_json(exclude_none=True)
+                ),
                 False,
             )
         stored = _read_item(session, archive_id)
@@ -101,13 +111,18 @@ def _start(
         revision=replacing and replacing.revision,
         **draft.session_fields,
         archive_id=archive_id,
-        sequence=draft.head.files_sequence,
+        sequence=_sequence(draft.head, wanted),
         wanted=wanted,
         closing=closing,
     )
     draft.put(archive)
     draft.start_job("archive", archive_id)
     return archive
+
+
+def _sequence(head: Head, wanted: NewArchive) -> int:
+    """What an archive of an earlier point holds changes only with a purge."""
+    return head.files_sequence if wanted.at is None else max(int(wanted.at), head.purged_at)
 
 
 def _read_item(session: Session, archive_id: str) -> ArchiveItem | None:
@@ -130,7 +145,7 @@ def _describe(session: Session, archive: ArchiveItem) -> Archive:
     return Archive(
         archive_id=archive.archive_id,
         state=archive.state,
-        sequence=archive.sequence,
+        sequence=archive.shown_sequence,
         progress=archive.progress,
         closing=archive.closing,
         size=archive.size,

@@ -65,7 +65,7 @@ class Build:
         session, archive = self._session, self._archive
         if archive.closing and session.head.cleaned_archive:
             return rebuilding.surviving_members(session, session.head.cleaned_archive, archive.sequence)
-        chosen = contents.chosen_at(session, archive.sequence, archive.wanted)
+        chosen = contents.chosen_at(session, archive.shown_sequence, archive.wanted)
         files = [each for each in chosen if not each.entry.form]
         texts = {
             contents.stored_range(session.head.sid, each.entry)

@@ -2,6 +2,7 @@
 
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from isal import isal_zlib
@@ -10,6 +11,7 @@ from pydantic_core import to_json
 from holdall_service.aws.concurrency import batches
 from holdall_service.items.entries import FileEntry
 from holdall_service.operations.files import blobs, views
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.archives import NewArchive
 from holdall_service.protocol.filters import FileFilter
@@ -48,8 +50,11 @@ def place(entries: Sequence[tuple[FileEntry, str]]) -> list[Placed]:
 
 def chosen_at(session: Session, sequence: int, wanted: NewArchive) -> list[Placed]:
     """Names are chosen before filtering, so that filters do not change them."""
-    placed = place([(entry, entry.relative_path) for entry in session.log.files_at(sequence).values()])
-    if wanted == NewArchive():
+    held = Manifest(session, sequence)
+    held.require_kept()
+    entries = sorted(held.gathered(held.entries()), key=attrgetter("sequence"))
+    placed = place([(entry, entry.relative_path) for entry in entries])
+    if not (wanted.prefix or wanted.include_mime or wanted.include_ext):
         return placed
     passing = FileFilter(include_mime=wanted.include_mime, include_ext=wanted.include_ext)
 

@@ -13,11 +13,12 @@ from holdall_service.items.job import Job
 from holdall_service.items.work import ArchiveItem
 from holdall_service.operations.archives import archives
 from holdall_service.operations.archives.building import Build
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store import jobs
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
-from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
+from holdall_service.protocol.errors import Code, NoSuchSession, Problem, Refusal
 from holdall_service.telemetry import MetricUnit, count
 
 
@@ -63,12 +64,15 @@ def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | 
     key = f"{archive.prefix}{attempt}.zip"
     scratch = f"{archive.scratch_prefix}{attempt}-"
     build = Build(session, archive, key=key, scratch=scratch, report=_Progress(session, job.subject))
+    rewrites = session.head.rewrites
     try:
         size = build.run()
     except Exception as error:
         session.refresh()
         if archives.load(session, job.subject) is None:
             return None  # A purge removed bytes that it needed, and made this archive obsolete.
+        if pruned := _pruned(session, archive):
+            return _finish(session, job, state="failed", error=pruned)
         _update_if_building(session, job.subject, last_failure=cause_of(error))
         raise
     finally:
@@ -77,7 +81,11 @@ def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | 
     count("ArchiveBytes", size, unit=MetricUnit.Bytes)
     try:
         session.refresh()
-        published = _finish(session, job, state="ready", progress=1, object_key=key, size=size)
+        # A prune may have zeroed bytes while they were being copied.
+        if session.head.rewrites != rewrites and (pruned := _pruned(session, archive)):
+            published = _finish(session, job, state="failed", error=pruned)
+        else:
+            published = _finish(session, job, state="ready", progress=1, object_key=key, size=size)
     except NoSuchSession:
         bucket.delete(key)
         return None
@@ -85,6 +93,16 @@ def _attempt(session: Session, job: Job, archive: ArchiveItem) -> ArchiveItem | 
     if key not in (published and published.object_key, session.head.cleaned_archive):
         bucket.delete(key)
     return published
+
+
+def _pruned(session: Session, archive: ArchiveItem) -> Problem | None:
+    try:
+        Manifest(session, archive.shown_sequence).require_kept()
+    except Refusal as refusal:
+        if refusal.code != Code.PRUNED:
+            raise
+        return refusal.problem
+    return None
 
 
 def _give_up(service: Service, job: Job) -> None:
@@ -111,7 +129,7 @@ def _finish(session: Session, job: Job, **outcome: object) -> ArchiveItem | None
             ArchiveEntry(
                 archive_id=archive.archive_id,
                 state=archive.state,
-                archive_sequence=archive.sequence,
+                archive_sequence=archive.shown_sequence,
                 closing=archive.closing,
                 object_key=archive.object_key,
             )

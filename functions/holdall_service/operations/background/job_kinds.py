@@ -3,10 +3,13 @@
 from holdall_service.items.job import JobKind
 from holdall_service.items.keys import Key
 from holdall_service.operations.archives import job as archive_job
+from holdall_service.operations.files import folding
+from holdall_service.operations.history import forking, pruning
 from holdall_service.operations.lifecycle import closing, erasure, scrubbing, tenants
 from holdall_service.operations.store import index_job, jobs
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.uploads import ingest
+from holdall_service.operations.workspace import editing
 
 TASKS: dict[JobKind, jobs.Task] = {
     "verify": ingest.VERIFY,
@@ -17,6 +20,12 @@ TASKS: dict[JobKind, jobs.Task] = {
     "tenant": tenants.DELETE_ALL,
     "index": index_job.UPDATE_INDEX,
     "erase": erasure.ERASE,
+    "fold": folding.FOLD,
+    "edit": editing.EDIT,
+    "prune": pruning.PRUNE,
+    "rule": pruning.APPLY_RULE,
+    "fork": forking.FORK,
+    "discard": forking.DISCARD,
 }
 
 

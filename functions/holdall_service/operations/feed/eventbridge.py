@@ -14,7 +14,9 @@ from holdall_service.operations.store.service import Service
 def announce(service: Service, chunk_keys: Iterable[Key]) -> None:
     """A chunk that is no longer there belonged to a session that has been deleted since."""
     chunks = sorted(service.tables.get_many(Chunk, chunk_keys).values(), key=lambda chunk: chunk.key)
-    service.bus.put([each for chunk in chunks for each in _announcements(service, chunk)])
+    service.bus.put(
+        [each for chunk in chunks if not chunk.run.inherited for each in _announcements(service, chunk)]
+    )
 
 
 def _announcements(service: Service, chunk: Chunk) -> Iterator[Announcement]:

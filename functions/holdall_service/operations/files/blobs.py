@@ -1,15 +1,22 @@
 """Reading and copying stored bytes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from isal import isal_zlib
 
 from holdall_service.aws.bucket import Missing
+from holdall_service.aws.concurrency import in_parallel
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob
 from holdall_service.items.work import UploadItem
 from holdall_service.operations.store.service import Service
+from holdall_service.protocol.limits import KIB, MIB
+from holdall_service.protocol.runs import neighbours
+
+# Reading over a gap this small is quicker than another request.
+_GAP_BYTES = 256 * KIB
+_WIDEST_BYTES = 8 * MIB
 
 
 def object_key(sid: str, blob: Blob) -> str:
@@ -21,11 +28,35 @@ def stream(service: Service, sid: str, blob: Blob) -> Iterator[bytes]:
     if blob.offset is None:
         yield from service.bucket.stream(object_key(sid, blob))
     elif blob.size:
-        yield _member(blob, service.bucket.read_range(object_key(sid, blob), blob.offset, blob.stored_size))
+        yield unpacked(blob, service.bucket.read_range(object_key(sid, blob), blob.offset, blob.stored_size))
 
 
 def read(service: Service, sid: str, blob: Blob) -> bytes:
     return b"".join(stream(service, sid, blob))
+
+
+def close_together(members: Iterable[Blob]) -> list[list[Blob]]:
+    """Bundles' members, in groups that one request can read."""
+    return list(
+        neighbours(
+            members,
+            lambda each: (each.object_id, each.offset or 0, each.stored_size),
+            gap=_GAP_BYTES,
+            widest=_WIDEST_BYTES,
+        )
+    )
+
+
+def packed_members(service: Service, sid: str, members: Iterable[Blob]) -> list[tuple[Blob, bytes]]:
+    """Many members as they are stored, in few requests. One that has been erased is zeros, or `Missing`."""
+
+    def read_group(group: list[Blob]) -> list[tuple[Blob, bytes]]:
+        start = group[0].offset or 0
+        size = max((each.offset or 0) + each.stored_size for each in group) - start
+        data = memoryview(service.bucket.read_range(object_key(sid, group[0]), start, size) if size else b"")
+        return [(each, bytes(data[(each.offset or 0) - start :][: each.stored_size])) for each in group]
+
+    return [each for group in in_parallel(read_group, close_together(members), workers=16) for each in group]
 
 
 def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
@@ -38,7 +69,7 @@ def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
     return replace(blob, object_id=to.upload_id, offset=None, deflated_size=None, compressible=compressible)
 
 
-def _member(blob: Blob, packed: bytes) -> bytes:
+def unpacked(blob: Blob, packed: bytes) -> bytes:
     """Raises `Missing` for a purged member: its bytes are zeros, which fail to inflate or fail the CRC."""
     try:
         data = packed if blob.deflated_size is None else isal_zlib.decompress(packed, -isal_zlib.MAX_WBITS)

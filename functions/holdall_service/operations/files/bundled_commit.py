@@ -12,7 +12,7 @@ from holdall_service.aws.concurrency import in_parallel
 from holdall_service.content.members import Member
 from holdall_service.items.entries import Blob, Entry, hash_key
 from holdall_service.items.keys import Key
-from holdall_service.items.work import BundleItem, Outcome, Receipt
+from holdall_service.items.work import Outcome, Receipt
 from holdall_service.operations.files import bundles
 from holdall_service.operations.files.bundles import NewBundle
 from holdall_service.operations.files.ledger import Ledger
@@ -75,8 +75,8 @@ class BundledCommit:
                 require_repeat(receipt, self._request, draft)
                 return Committed(receipt, list(session.log.entries(receipt.after, receipt.through)), True)
             draft.require_open()
-            if is_retry:
-                self._require_bundle()
+            if is_retry and self._bundle:
+                bundles.require_adoptable(session.service, self._bundle.item)
             is_retry = True
             return Committed(self._draft(draft, plan), draft.entries, False)
 
@@ -96,10 +96,3 @@ class BundledCommit:
         if draft.entries:
             draft.put(receipt)
         return receipt
-
-    def _require_bundle(self) -> None:
-        """The sweeper may have begun to remove the bundle, and then every retry would conflict."""
-        if self._bundle:
-            stored = self._session.service.tables.get(BundleItem, self._bundle.item.key)
-            if stored is None or stored.revision != self._bundle.item.revision:
-                raise bundles.bytes_removed()

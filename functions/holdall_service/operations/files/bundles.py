@@ -10,6 +10,7 @@ from holdall_service.aws.tables import Conflict
 from holdall_service.content.members import Member
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob, hash_key
+from holdall_service.items.item import SessionItem
 from holdall_service.items.work import BundleItem
 from holdall_service.operations.store.draft import Draft, session_fields_of
 from holdall_service.operations.store.service import Service
@@ -39,21 +40,35 @@ class NewBundle:
                 deflated_size=len(packed) if len(packed) < examined.size else None,
             )
             offset += len(packed)
-        self.item = BundleItem(
-            key=keys.owned(session.head.sid, keys.BUNDLE, bundle_id),
-            **session_fields_of(session.head),
-            bundle_id=bundle_id,
-            due_at=service.now() + _ADOPTION_SECONDS,
-        )
-        # The owner item is written first, so that the sweeper finds the object if we die.
-        service.tables.write([self.item])
-        service.bucket.create(self.item.object_key, b"".join(member.packed for member in members))
+        self.item = store(service, session.head, bundle_id, b"".join(member.packed for member in members))
 
     def adopt(self, draft: Draft, used: Collection[str]) -> None:
         """Keeps the members with these hashes. Another writer may have stored the rest first."""
         self.was_drafted = True
         item = self.item.model_copy(update={"members": len(self.blobs), "due_at": None})
         release(draft, item, [blob for sha256, blob in self.blobs.items() if sha256 not in used])
+
+
+def owner_item(session: SessionItem, bundle_id: str) -> BundleItem:
+    key = keys.owned(session.sid, keys.BUNDLE, bundle_id)
+    return BundleItem(key=key, **session_fields_of(session), bundle_id=bundle_id)
+
+
+def store(service: Service, session: SessionItem, bundle_id: str, data: bytes) -> BundleItem:
+    """Stores a bundle that no commit has adopted yet."""
+    item = owner_item(session, bundle_id)
+    item.due_at = service.now() + _ADOPTION_SECONDS
+    # The owner item is written first, so that the sweeper finds the object if we die.
+    service.tables.write([item])
+    service.bucket.create(item.object_key, data)
+    return item
+
+
+def require_adoptable(service: Service, item: BundleItem) -> None:
+    """The sweeper may have begun to remove the bundle, and then every retry of its commit would conflict."""
+    stored = service.tables.get(BundleItem, item.key)
+    if stored is None or stored.revision != item.revision:
+        raise bytes_removed()
 
 
 def of_new(session: Session, members: Iterable[Member], known: Container[str]) -> NewBundle | None:

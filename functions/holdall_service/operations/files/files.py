@@ -1,12 +1,15 @@
 """Reading a session's files: the listing, and one file's details, versions and bytes."""
 
 import base64
+import itertools
 import re
 from collections.abc import Collection, Sequence
+from operator import attrgetter
 
 from holdall_service.aws.bucket import Missing
 from holdall_service.items.entries import FileEntry, id_key, version_key
-from holdall_service.operations.files import blobs, views
+from holdall_service.operations.files import blobs, paths, points, views
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.attachments import Listing, Meta, Version, Versions
 from holdall_service.protocol.errors import Code, Refusal
@@ -35,14 +38,25 @@ def require_version(session: Session, attachment_id: str, version: int | None) -
     """The latest version of a listed file, or the given version of any file that has not been purged."""
     if version is None:
         return require_listed(session, [attachment_id])[0]
-    if entry := versions_of(session, [(attachment_id, version)]).get((attachment_id, version)):
+    entry = points.version(session, _require_latest(session, attachment_id), version)
+    if entry and entry.blob and not entry.form:
+        points.require_kept([entry])
         return entry
-    _require_latest(session, attachment_id)
     raise Refusal(Code.ATTACHMENT_NOT_FOUND, f"Attachment '{attachment_id}' has no version {version}.")
 
 
+def require_at(session: Session, attachment_id: str, at: int | str) -> FileEntry:
+    entry = points.version_at(
+        session, _require_latest(session, attachment_id), points.sequence_of(session, at)
+    )
+    if entry and entry.listed:
+        points.require_kept([entry])
+        return entry
+    raise Refusal(Code.ATTACHMENT_NOT_FOUND, f"Attachment '{attachment_id}' was not there at that point.")
+
+
 def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[tuple[str, int], FileEntry]:
-    """The entries for these attachment ids and versions, except links, folders and purged versions."""
+    """The entries for these ids and versions, but for links, folders, and purged or pruned ones."""
     ids = {id_key(attachment_id) for attachment_id, _ in wanted}
     found = session.index.find([*ids, *(version_key(*each) for each in wanted)])
     entries = {}
@@ -51,7 +65,7 @@ def versions_of(session: Session, wanted: Collection[tuple[str, int]]) -> dict[t
         entry = (
             latest if latest and latest.version == version else found.get(version_key(attachment_id, version))
         )
-        if latest and entry and entry.blob and not entry.form and version >= latest.first_version:
+        if latest and entry and entry.holds_bytes and not entry.form and version >= latest.first_version:
             entries[attachment_id, version] = entry
     return entries
 
@@ -80,30 +94,22 @@ def _require_latest(session: Session, attachment_id: str) -> FileEntry:
     raise no_such_attachment(attachment_id)
 
 
-def listing(session: Session) -> Listing:
-    cursor = session.head.sequence
-    return _listing(session, [each for each in session.log.files_at(cursor).values() if each.listed], cursor)
+def listing(session: Session, at: int | str | None) -> Listing:
+    manifest = Manifest(session, points.sequence_of(session, at))
+    manifest.require_kept()
+    listed = sorted((each for each in manifest.entries() if each.listed), key=attrgetter("sequence"))
+    return _listing(session, listed, manifest.sequence)
 
 
-def listing_page(session: Session, *, limit: int, page: str | None) -> Listing:
-    """A file that changes while the pages are read may be left out: the events after the cursor bring it."""
-    cursor, position = map(int, page.split(".")) if page else (session.head.sequence, 0)
-    if not position <= cursor <= session.head.sequence:
-        raise Refusal(Code.BAD_REQUEST, "That page is not one of this session's. Start the listing again.")
-    found: list[FileEntry] = []
-    while position < cursor and len(found) < limit:
-        through = min(cursor, position + max(limit, 256))
-        seen = [
-            each
-            for each in session.log.entries(position, through)
-            if isinstance(each, FileEntry) and each.listed
-        ]
-        latest = session.index.find(id_key(each.attachment_id) for each in seen)
-        found += [each for each in seen if latest[id_key(each.attachment_id)].sequence == each.sequence]
-        position = through if len(found) <= limit else found[limit - 1].sequence
-    return _listing(
-        session, found[:limit], cursor, next_page=f"{cursor}.{position}" if position < cursor else None
-    )
+def listing_page(session: Session, at: int | str | None, *, limit: int, page: str | None) -> Listing:
+    cursor, after = paths.page_start(session, page, at)
+    manifest = Manifest(session, cursor)
+    if at is not None:
+        manifest.require_kept()
+    listed = (row.entry for row in manifest.rows(after=after) if row.entry and row.entry.listed)
+    found = list(itertools.islice(listed, limit + 1))
+    next_page = paths.page_after(cursor, found[limit - 1].relative_path) if len(found) > limit else None
+    return _listing(session, found[:limit], cursor, next_page=next_page)
 
 
 def read(session: Session, entry: FileEntry) -> bytes:

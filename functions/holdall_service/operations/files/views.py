@@ -4,6 +4,7 @@ from typing import Any
 
 from holdall_service.content.media_types import kind_of
 from holdall_service.items.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
+from holdall_service.protocol import files
 from holdall_service.protocol.attachments import Attachment, Kind, Record, Ref
 from holdall_service.protocol.events import (
     ArchiveEvent,
@@ -26,7 +27,11 @@ def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
     if not entry.blob:
         return {}
     if entry.path:
-        return {"node_id": entry.node_id, "relative_path": entry.path, "hook": "workspace_scan"}
+        return (entry.extra or {}) | {
+            "node_id": entry.node_id,
+            "relative_path": entry.path,
+            "hook": "workspace_scan",
+        }
     return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
 
 
@@ -48,6 +53,26 @@ def ref(entry: FileEntry) -> Ref:
         local_path=local_path(entry),
         version=entry.version,
         executable=bool(entry.executable),
+    )
+
+
+def entry(stored: FileEntry) -> files.Entry:
+    blob, is_file = stored.content, not stored.form
+    return files.Entry(
+        path=stored.relative_path,
+        type=stored.form or "file",
+        size=blob.size,
+        sha256=blob.sha256 if is_file else None,
+        mime_type=stored.mime_type if is_file else None,
+        version=stored.version,
+        attachment_id=stored.attachment_id,
+        sequence=stored.sequence,
+        created_at=stored.at,
+        modified_at=stored.modified_ns / 1e9,
+        node_id=stored.node_id,
+        mode=stored.permissions,
+        target=stored.target,
+        metadata=stored.extra,
     )
 
 
@@ -93,6 +118,7 @@ def event(entry: Entry, *, session_id: str, sid: str) -> Event:
                 sha256=blob.sha256 if blob else "",
                 executable=bool(entry.executable),
                 purged=blob is None,
+                pruned=bool(entry.pruned),
                 extra=extra_of(entry, session_id),
             )
         case MessageEntry():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from operator import attrgetter
 
 from holdall_service.aws.concurrency import batches
 from holdall_service.items import keys
@@ -9,6 +10,7 @@ from holdall_service.items.entries import SessionEntry, id_key
 from holdall_service.items.job import Job
 from holdall_service.items.work import UploadItem
 from holdall_service.operations.archives import archives
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.lifecycle import purge
 from holdall_service.operations.store import jobs
 from holdall_service.operations.store.catalog import items_of
@@ -16,6 +18,7 @@ from holdall_service.operations.store.draft import Draft, session_closed
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
+from holdall_service.protocol.names import UPLOADS_FOLDER
 
 _CLEANED_PER_COMMIT = 1000
 _DAY_SECONDS = 24 * 3600
@@ -26,6 +29,7 @@ def close(session: Session, *, if_quiet_since: float | None = None) -> None:
         head = draft.head
         if head.state != "open" or (if_quiet_since is not None and head.active_at > if_quiet_since):
             return None
+        draft.require_no_edit()
         head.state, head.closed_at = "closed", draft.now
         head.due_at = draft.now + head.retention_days * _DAY_SECONDS if head.retention_days else None
         draft.append(SessionEntry(state="closed"))
@@ -46,9 +50,8 @@ def _cancel_uploads(service: Service, job: Job) -> None:
 def _clean(service: Service, job: Job) -> None:
     """Purges uploads for `clean_on_close`. Only the commit that publishes the closing archive starts it."""
     session = Session.of(service, job)
-    uploads = [
-        id_key(key) for key, entry in session.log.files_at(session.head.sequence).items() if not entry.path
-    ]
+    held = sorted(Manifest(session).entries(UPLOADS_FOLDER), key=attrgetter("sequence"))
+    uploads = [id_key(entry.attachment_id) for entry in held if not entry.path]
 
     def plan(draft: Draft, group: Sequence[str], *, is_last: bool) -> None:
         found = session.index.find(group)

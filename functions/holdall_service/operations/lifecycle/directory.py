@@ -77,6 +77,8 @@ def describe(service: Service, head: Head) -> SessionInfo:
         pending_uploads=head.pending_uploads,
         pending_bytes=head.pending_bytes,
         limits=limits_of(service, head),
+        prune_rule=head.prune_rule,
+        forked_from=head.origin,
     )
 
 
@@ -99,16 +101,22 @@ def list_page(service: Service, caller: Caller, *, limit: int, page: str | None)
     )
 
 
-def _as_repeated(existing: Head, asked: Head, *, named: bool) -> Head:
+def id_in_use(existing: Head, session_id: str) -> Refusal:
     if existing.state == "deleted":
-        raise Refusal(
-            Code.SESSION_EXISTS, f"Session '{asked.session_id}' was deleted, and an id cannot be used again."
+        return Refusal(
+            Code.SESSION_EXISTS, f"Session '{session_id}' was deleted, and an id cannot be used again."
         )
+    return Refusal(Code.SESSION_EXISTS, f"Session '{session_id}' already exists. Use another id.")
+
+
+def _as_repeated(existing: Head, asked: Head, *, named: bool) -> Head:
     if existing.request == asked.request:
         return existing
-    if named:
-        raise Refusal(Code.SESSION_EXISTS, f"Session '{asked.session_id}' already exists. Use another id.")
-    raise idempotency_mismatch()
+    raise (
+        id_in_use(existing, asked.session_id)
+        if named or existing.state == "deleted"
+        else idempotency_mismatch()
+    )
 
 
 def _require_lower(wanted: LoweredLimits, stack: Limits) -> None:

@@ -30,7 +30,13 @@ def delete(session: Session, *, reason: str = "request") -> None:
         nonlocal drafted
         old, drafted = draft.head, True
         draft.head = Head(
-            key=old.key, revision=old.revision, **draft.session_fields, salt="", state="deleted", created_at=0
+            key=old.key,
+            revision=old.revision,
+            **draft.session_fields,
+            salt="",
+            path_salt=old.path_salt,
+            state="deleted",
+            created_at=0,
         )
         draft.start_job("erase", str(draft.now))
 
@@ -64,15 +70,18 @@ def _erase(service: Service, job: Job) -> float | None:
     """Runs at once, and again when every upload URL has expired and every running function has ended."""
     quiet_at = float(job.subject) + service.settings.upload_url_seconds + _LATE_WRITER_SECONDS
     is_last = service.now() >= quiet_at
-    _empty(service, job)
+    empty(service, job)
     head = service.tables.get(Head, keys.head(job.tenant, job.session_id))
     assert head, "a head is never removed"
     detail = {"tenant": job.tenant, "session_id": job.session_id}
     if is_last:
         service.bus.put([Announcement("session_erased", detail)])
         service.tables.remove([keys.directory(job.tenant).key(job.session_id)])
+        if head.path_salt:
+            service.tables.remove([keys.family(head.path_salt).key(job.session_id)])
         # Its key is a hash, so all that stays is that this id cannot be used again.
         head.tenant, head.session_id, head.sid, head.erasure = "", "", "", "erased"
+        head.path_salt = None
     elif head.erasure is None:
         service.bus.put([Announcement("session_deleted", detail)])
         head.erasure = "emptied"
@@ -80,18 +89,19 @@ def _erase(service: Service, job: Job) -> float | None:
     return None if is_last else quiet_at
 
 
-def _empty(service: Service, job: Job) -> None:
+def empty(service: Service, job: Job) -> None:
+    """Removes every item and object under the job's `sid`, but for the job itself."""
     reason = NoSuchSession(job.session_id)
     subscriptions = list(service.tables.query(Subscription, keys.subscriptions(job.sid)))
     in_parallel(lambda each: broadcast.end(service, job.sid, each.connection_id, reason), subscriptions)
 
-    def empty(partition: keys.Partition) -> None:
+    def remove_items(partition: keys.Partition) -> None:
         to_delete = (key for key in service.tables.keys_in(partition) if key != job.key)
         while batch := list(itertools.islice(to_delete, 1000)):
             service.tables.remove(batch)
 
     # Owner items are removed first, so that ingest deletes any object that arrives in between.
-    in_parallel(empty, keys.partitions(job.sid), workers=8)
+    in_parallel(remove_items, keys.partitions(job.sid), workers=8)
     in_parallel(lambda area: service.bucket.delete_all(keys.in_bucket(area, job.sid)), keys.AREAS)
 
 

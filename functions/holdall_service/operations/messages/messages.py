@@ -36,11 +36,9 @@ def send(session: Session, wanted: NewMessage, *, idempotency_key: str | None) -
             return sent
         draft.require_open()
         cited = [(each.attachment_id, each.version) for each in _citable(session, ids, draft.limits)]
-        is_short = len(wanted.text) <= EVENT_TEXT_CHARACTERS
-        draft.append(MessageEntry(message_id=message_id, text=wanted.text if is_short else None, cited=cited))
-        draft.head.last_message = draft.head.sequence
+        draft.head.last_message = draft.head.sequence + 1
         item = MessageItem(
-            key=keys.message(draft.head.sid, draft.head.sequence),
+            key=keys.message(draft.head.sid, draft.head.last_message),
             message_id=message_id,
             request=request,
             at=draft.now,
@@ -48,10 +46,18 @@ def send(session: Session, wanted: NewMessage, *, idempotency_key: str | None) -
             cited=cited,
             workflow=wanted.workflow,
         )
+        draft.append(entry_of(item))
         draft.put(item)
         return item
 
     return _described(session, [session.commit(plan)])[0]
+
+
+def entry_of(item: MessageItem) -> MessageEntry:
+    text = item.text if len(item.text) <= EVENT_TEXT_CHARACTERS else None
+    return MessageEntry(
+        sequence=item.sequence, at=item.at, message_id=item.message_id, text=text, cited=item.cited
+    )
 
 
 def one(session: Session, message_id: str) -> Message:

@@ -10,6 +10,7 @@ from holdall_service.items.job import Job, JobKind
 from holdall_service.items.pages import Page
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import Limits
+from holdall_service.tunables import Tunables
 
 # How long a job may wait for its worker before the sweeper starts another.
 START_SECONDS = 60
@@ -62,9 +63,34 @@ class Draft:
         """A job that a worker starts as soon as this commit succeeds."""
         self.jobs_to_start.append(self.add_job(kind, subject))
 
+    def index_later(self) -> None:
+        if not self.head.indexing:
+            self.head.indexing = True
+            self.start_job("index")
+
+    def fold_if_due(self, tunables: Tunables) -> None:
+        head, fold = self.head, self.head.usable_fold
+        is_due = (
+            head.fold != fold
+            or head.unfolded_commits > tunables.unfolded_commits
+            or head.sequence - (fold.sequence if fold else 0) > tunables.unfolded_entries
+        )
+        if is_due and not head.folding:
+            head.folding = True
+            self.start_job("fold")
+
+    def prune_later(self) -> None:
+        """The sweeper starts the job in a minute or two, so that one pass serves many commits."""
+        if self.head.prune_rule and not self.head.pruning:
+            self.head.pruning = self.add_job("rule").key.sk
+
     def require_open(self) -> None:
         if self.head.state != "open":
             raise session_closed()
+
+    def require_no_edit(self) -> None:
+        if self.head.editing:
+            raise Refusal(Code.BUSY, "A large restore, move, copy or deletion is under way. Try again.")
 
     def require_quota(self, *, files: int, size: int, are_counted: bool = False) -> None:
         """Refuses this many more files and bytes if they would take the session past a limit.
@@ -81,7 +107,8 @@ class Draft:
                 raise Refusal(
                     Code.LIMIT_EXCEEDED,
                     f"The session holds {held} {unit}, with history and pending uploads, and {more} more "
-                    f"would pass its limit of {limit} (session_{unit}).",
+                    f"would pass its limit of {limit} (session_{unit}). To make room, delete what is "
+                    "not needed and then `prune` the history.",
                     limit=f"session_{unit}",
                 )
 

@@ -18,12 +18,12 @@ _ROUNDS = 50
 def _update_index(service: Service, job: Job) -> float | None:
     for _ in range(_ROUNDS):
         with suppress(Conflict):
-            if _catch_up(_wait_for_commits_to_pause(Session.of(service, job))):
+            if _catch_up(wait_for_commits_to_pause(Session.of(service, job))):
                 return None
     return service.now()
 
 
-def _wait_for_commits_to_pause(session: Session) -> Session:
+def wait_for_commits_to_pause(session: Session) -> Session:
     for _ in range(_MOST_DELAYS):
         before = session.head.sequence
         time.sleep(session.service.tunables.index_delay_seconds)

@@ -6,7 +6,7 @@ from holdall_service.aws.concurrency import attempts
 from holdall_service.aws.tables import Tables
 from holdall_service.items import keys
 from holdall_service.items.chunks import CHUNK_ENTRIES, Chunk
-from holdall_service.items.entries import Entry, FileEntry
+from holdall_service.items.entries import Entry
 from holdall_service.protocol.errors import Code, Refusal
 
 
@@ -50,24 +50,9 @@ class Log:
                 break
         return list(found.values())
 
-    def files_at(self, sequence: int) -> dict[str, FileEntry]:
-        """Every file, link and folder as it was after that event, by attachment id."""
-        return fold(self.entries(0, sequence))
-
     def _read_attempts(self) -> Iterator[int]:
         for attempt in attempts():
             # A commit shows within milliseconds. A chunk that stays missing is being erased.
             if attempt > 7:
                 raise Refusal(Code.BUSY, "Part of the session's log could not be read. Try again.")
             yield attempt
-
-
-def fold(entries: Iterable[Entry]) -> dict[str, FileEntry]:
-    files: dict[str, FileEntry] = {}
-    for entry in entries:
-        if isinstance(entry, FileEntry):
-            if entry.present:
-                files[entry.attachment_id] = entry
-            else:
-                files.pop(entry.attachment_id, None)
-    return files

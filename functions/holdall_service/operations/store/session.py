@@ -8,6 +8,7 @@ from holdall_service.aws.concurrency import attempts, in_parallel
 from holdall_service.aws.tables import TRANSACTION_ITEMS, Conflict
 from holdall_service.items import keys
 from holdall_service.items.chunks import Chunk, pack
+from holdall_service.items.entries import FileEntry
 from holdall_service.items.head import Head
 from holdall_service.items.item import SessionItem
 from holdall_service.operations.store import jobs
@@ -91,6 +92,11 @@ class Session:
         if crowded:
             head.crowded_at = draft.now
         chunks = pack(head, draft.entries, most=self.service.tunables.chunk_entries)
+        if chunks:
+            head.unfolded_commits += 1
+            draft.fold_if_due(self.service.tunables)
+        if any(isinstance(each, FileEntry) and each.change != "created" for each in draft.entries):
+            draft.prune_later()
         # One item is the head, and one may be the index's job.
         items_left = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
         if chunks and (items_left < 0 or sum(len(chunk.body()) for chunk in chunks) > _CHUNKS_BYTES):
@@ -111,9 +117,8 @@ class Session:
         ):
             draft.pages = self.index.advanced(slots)
             head.indexed = head.sequence
-        elif not head.indexing:
-            head.indexing = True
-            draft.start_job("index")
+        else:
+            draft.index_later()
 
 
 def _live_head(service: Service, tenant: str, session_id: str) -> Head:

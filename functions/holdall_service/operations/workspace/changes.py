@@ -10,13 +10,15 @@ from holdall_service.content.members import Member, member_of, read_member, requ
 from holdall_service.items import keys
 from holdall_service.items.entries import Entry, FileEntry, folder_key, id_key, version_key
 from holdall_service.items.work import Outcome, Receipt
+from holdall_service.operations.files import paths, views
 from holdall_service.operations.files.bundled_commit import BundledCommit
 from holdall_service.operations.files.ledger import Ledger
+from holdall_service.operations.files.paths import unusable
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.receipts import require_repeat
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import admission, settlement
-from holdall_service.operations.workspace.versioning import Versioning, unusable
+from holdall_service.operations.workspace.versioning import Versioning
 from holdall_service.protocol.errors import Code, Refusal, for_each_item
 from holdall_service.protocol.limits import STAGED_PER_REQUEST
 from holdall_service.protocol.paths import all_folders_of, unsafe_link_because, unwritable_because
@@ -34,7 +36,7 @@ _FEW_CHANGES = 16
 _NONE = Outcome(version=0)
 
 
-def apply(session: Session, request: Changes, *, idempotency_key: str | None) -> Changed:
+def apply(session: Session, request: Changes, *, idempotency_key: str | None, describe: bool) -> Changed:
     _check(request)
     carried = zip(request.changes, for_each_item(request.changes, _member), strict=True)
     members = {change.path: member for change, member in carried if member}
@@ -46,7 +48,7 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
     )
     receipt_key = _receipt_key(session, idempotency_key or secrets.token_hex())
     commit = BundledCommit(session, members.values(), receipt_key=receipt_key, request=digest)
-    ids = {change.path: head.derive("path", change.path) for change in request.changes}
+    ids = {change.path: head.path_id(change.path) for change in request.changes}
     attempts: list[Versioning] = []
 
     def plan(draft: Draft) -> tuple[Ledger, dict[int, Outcome]]:
@@ -64,7 +66,11 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None) ->
         # If this fails, the sweeper removes the objects later.
         with suppress(Exception):
             settlement.discard_unwanted(session.service, attempts[0].uploads.values())
-    return Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
+    changed = Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
+    if describe:
+        found = (paths.find(session, each.kept_as or each.path, receipt.through) for each in changed.changes)
+        changed.entries = [views.entry(each) if each else None for each in found]
+    return changed
 
 
 def recover(session: Session, request: Unanswered) -> Recovered:
@@ -80,7 +86,7 @@ def recover(session: Session, request: Unanswered) -> Recovered:
         return receipt
 
     receipt = session.commit(plan)
-    ids = {path: head.derive("path", path) for path in request.paths}
+    ids = {path: head.path_id(path) for path in request.paths}
     uploads = settlement.load(session, admission.upload_ids(session, key, STAGED_PER_REQUEST))
     return Recovered(
         changes=_results(session, ids, receipt, session.log.entries(receipt.after, receipt.through))

@@ -1,15 +1,16 @@
 """What a client needs to restore a workspace: where each file's bytes lie, and links to those objects."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from holdall_service.items import keys
 from holdall_service.items.entries import FileEntry, MessageEntry
 from holdall_service.operations.files.files import versions_of
-from holdall_service.operations.store.log import fold
+from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceEntry, WorkspaceFile, WorkspaceInfo
 
 _AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS}
+_FEW_EVENTS = 256
 
 
 def info(session: Session) -> WorkspaceInfo:
@@ -19,21 +20,38 @@ def info(session: Session) -> WorkspaceInfo:
     )
 
 
-def snapshot(session: Session) -> Snapshot:
-    cursor = session.head.sequence
-    entries = list(session.log.entries(0, cursor))
-    present = fold(entries).values()
+def snapshot(session: Session, *, since: int | None) -> Snapshot:
+    """Only what changed after `since`, unless that is longer to read, or a purge has hidden a path."""
+    head = session.head
+    if (
+        since is None
+        or not max(head.purged_at, head.sequence - head.files - _FEW_EVENTS) <= since <= head.sequence
+    ):
+        manifest = Manifest(session)
+        return _snapshot(session, manifest.gathered(manifest.entries()), manifest.cited(), since=None)
+    entries = list(session.log.entries(since, head.sequence))
+    latest = {each.attachment_id: each for each in entries if isinstance(each, FileEntry)}
+    cited = {each for entry in entries if isinstance(entry, MessageEntry) for each in entry.cited}
+    return _snapshot(session, latest.values(), cited, since=since)
+
+
+def _snapshot(
+    session: Session, latest: Collection[FileEntry], cited: set[tuple[str, int]], *, since: int | None
+) -> Snapshot:
     rows = [
         WorkspaceEntry(each.path, each.form or "file", each.version, each.mode, each.modified_ns, each.target)
-        for each in present
-        if each.path
+        for each in latest
+        if each.path and each.present
     ]
-    by_path = {entry.relative_path: entry for entry in present if entry.listed}
-    cited = {each for entry in entries if isinstance(entry, MessageEntry) for each in entry.cited}
+    by_path = {entry.relative_path: entry for entry in latest if entry.listed}
     by_path |= {entry.cited_path: entry for entry in versions_of(session, cited).values()}
-    files = [located(entry, path) for path, entry in by_path.items()]
     return Snapshot.model_construct(
-        workspace_id=info(session).workspace_id, cursor=cursor, files=files, entries=rows
+        workspace_id=session.head.derive("workspace"),
+        cursor=session.head.sequence,
+        files=[located(entry, path) for path, entry in by_path.items()],
+        entries=rows,
+        since=since,
+        removed=[each.path for each in latest if each.path and not each.present],
     )
 
 

@@ -1,17 +1,13 @@
 """The paths under `attachments/` at which a pull puts uploads and cited versions."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from holdall_service.items.entries import FileEntry, id_key
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
-from holdall_service.protocol.names import UPLOADS_FOLDER, upload_path
-from holdall_service.protocol.workspaces import Change
-
-_UNDER_AN_ID = re.compile(rf"{UPLOADS_FOLDER}/([0-9a-f]{{32}})(?:/v([0-9]{{1,9}}))?(?:/|$)")
+from holdall_service.protocol.names import UNDER_AN_ID, upload_path
 
 
 class Reserved(NamedTuple):
@@ -21,12 +17,12 @@ class Reserved(NamedTuple):
     """The hash of the upload that belongs at exactly the change's path, if there is one."""
 
 
-def among(session: Session, writes: Iterable[Change]) -> dict[str, Reserved]:
-    """The writes that clash with a reserved path, by their own path."""
-    under = [(change, match) for change in writes if (match := _UNDER_AN_ID.match(change.path))]
-    attachments = _attachments(session, {match[1] for _, match in under}) if under else {}
+def among(session: Session, writes: Mapping[str, bool]) -> dict[str, Reserved]:
+    """The writes that clash with a reserved path. `writes` says of each path whether it gets a folder."""
+    under = {path: match for path in writes if (match := UNDER_AN_ID.match(path))}
+    attachments = _attachments(session, {match[1] for match in under.values()}) if under else {}
     reserved = {}
-    for change, match in under:
+    for path, match in under.items():
         if (attachment := attachments.get(match[1])) is None:
             continue
         if attachment.path:
@@ -34,11 +30,11 @@ def among(session: Session, writes: Iterable[Change]) -> dict[str, Reserved]:
         else:
             own_paths = [upload_path(attachment.attachment_id, attachment.name), attachment.cited_path]
         for own in own_paths:
-            if f"{change.path}/".startswith(f"{own}/"):
-                is_upload = own == change.path and attachment.blob and not attachment.path
-                reserved[change.path] = Reserved(own, attachment.content.sha256 if is_upload else None)
-            elif own.startswith(f"{change.path}/") and not change.folder:
-                reserved[change.path] = Reserved(change.path, None)
+            if f"{path}/".startswith(f"{own}/"):
+                is_upload = own == path and attachment.blob and not attachment.path
+                reserved[path] = Reserved(own, attachment.content.sha256 if is_upload else None)
+            elif own.startswith(f"{path}/") and not writes[path]:
+                reserved[path] = Reserved(path, None)
     return reserved
 
 

@@ -1,7 +1,6 @@
 """Drafting the next version of each path in a request, and a conflict copy of each write that conflicts."""
 
 import itertools
-from dataclasses import replace
 
 from holdall_service.content.media_types import media_type
 from holdall_service.content.members import Member, require_as_declared
@@ -10,11 +9,12 @@ from holdall_service.items.work import Outcome
 from holdall_service.operations.files.bundled_commit import BundledCommit
 from holdall_service.operations.files.files import is_id
 from holdall_service.operations.files.ledger import Ledger
+from holdall_service.operations.files.paths import unusable
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
 from holdall_service.operations.workspace import reserved
-from holdall_service.operations.workspace.tree import Tree
+from holdall_service.operations.workspace.tree import Author, Tree, file_and_folder
 from holdall_service.protocol.errors import Code, Refusal, VersionConflict, for_each_item
 from holdall_service.protocol.names import safe_name
 from holdall_service.protocol.paths import conflict_path, unsafe_link_because
@@ -46,7 +46,9 @@ class Versioning:
         staged_keys = (hash_key(blob.sha256) for blob in self._staged.values())
         found = session.index.find([*map(id_key, ids.values()), *commit.hash_keys, *staged_keys])
         self.ledger = Ledger(draft, found)
-        self._tree = Tree(session, ids, found)
+        self._tree = Tree(
+            session, ids, found, ledger=self.ledger, author=Author(request.node_id, request.push_id)
+        )
         self._stale: set[str] = set()
         self._reserved: dict[str, reserved.Reserved] = {}
         self._outcomes: dict[str, Outcome] = {}
@@ -61,7 +63,7 @@ class Versioning:
             raise VersionConflict(refused)
         self._stale = {each.path for each in stale}
         writes = [each for each in changes if not each.delete]
-        self._reserved = reserved.among(self._session, writes)
+        self._reserved = reserved.among(self._session, {each.path: each.folder for each in writes})
         tree.load(each.path for each in writes if not (now := tree.current(each.path)) or now.form)
 
         # Deletions and folders first, so that the events never show a path as both a file and a folder.
@@ -82,7 +84,7 @@ class Versioning:
     def _delete(self, change: Change) -> None:
         current = self._tree.current(change.path)
         if current and change.path not in self._stale:
-            self._remove(current)
+            self._tree.remove(current)
         else:
             self._leave_unchanged(change.path, conflict=current is not None)
 
@@ -96,30 +98,23 @@ class Versioning:
             if entry.form or held.sha256 != entry.content.sha256:
                 return held.clash
             self._leave_unchanged(path)
-        elif current and _versioned_fields(current) == _versioned_fields(entry):
+        elif (
+            current
+            and current.is_same_as(entry)
+            and (not change.mime_type or current.mime_type == entry.mime_type)
+        ):
             self._leave_unchanged(path)
-        elif clash := self._file_folder_clash(change, path):
+        elif clash := tree.clash(path, is_folder=change.folder):
             if not self._mark:
-                raise Refusal(
-                    Code.PATH_CONFLICT,
-                    f"'{clash}' would be both a file and a folder. Delete one of them, or pull first.",
-                )
+                raise file_and_folder(clash)
             return clash
         elif path not in self._stale or (change.folder and not current):
-            self._add(entry)
+            tree.add(entry)
         elif current and current.form == entry.form == "folder":
             self._leave_unchanged(path, conflict=True)
         else:
             return path
         return None
-
-    def _file_folder_clash(self, change: Change, path: str) -> str | None:
-        current = self._tree.current(path)
-        if current and not current.form:
-            return None
-        return self._tree.file_above(path) or (
-            path if not change.folder and self._tree.has_children(path) else None
-        )
 
     def _add_conflict_copies(self, conflicting: list[tuple[Change, str]]) -> None:
         for attempt in itertools.count(1):
@@ -140,13 +135,13 @@ class Versioning:
     def _try_conflict_copy(self, change: Change, path: str) -> bool:
         """Stores the change as a conflict copy at `path`. False if that path is taken."""
         current = self._tree.current(path)
-        if (current and not (change.folder and current.form == "folder")) or self._file_folder_clash(
-            change, path
+        if (current and not (change.folder and current.form == "folder")) or self._tree.clash(
+            path, is_folder=change.folder
         ):
             return False
         if change.link and (reason := unsafe_link_because(path, change.link)):
             raise unusable(change.path, f"it conflicts, and as a copy {reason}")
-        self._add(self._next_version(change, path))
+        self._tree.add(self._next_version(change, path))
         self._outcomes[change.path] = Outcome(0, conflict=True, copy_sequence=self._draft.head.sequence)
         return True
 
@@ -155,12 +150,10 @@ class Versioning:
         settlement.check_limit(change.path, blob.size, self._draft.limits, "file_bytes")
         entry = FileEntry(
             change="created",
-            attachment_id=self._tree.id_of(path),
-            version=old.version + 1 if old else 1,
-            first_version=old.first_version if old else 1,
+            attachment_id="",
             path=path,
             name=safe_name(change.name) if change.name else file_name,
-            mime_type=media_type(blob.sniffed, file_name, None),
+            mime_type=media_type(blob.sniffed, file_name, change.mime_type),
             blob=blob,
             form="folder" if change.folder else "link" if change.link else None,
             target=change.link,
@@ -168,6 +161,7 @@ class Versioning:
             mtime_ns=change.mtime_ns,
             kind=change.kind,
             description=change.description,
+            extra=change.metadata or None,
         )
         if not entry.form:
             entry.executable = (
@@ -176,22 +170,6 @@ class Versioning:
         if old and old.present and old.form == entry.form:
             _inherit(entry, old, change)
         return entry
-
-    def _add(self, entry: FileEntry) -> None:
-        assert entry.path
-        if (current := self._tree.current(entry.path)) and current.form != entry.form:
-            # The path changes type. Delete first, so that readers of file events alone see a file go.
-            self._remove(current)
-            entry.version += 1
-        self._append(entry)
-
-    def _remove(self, current: FileEntry) -> None:
-        self._append(replace(current, change="deleted", version=current.version + 1))
-
-    def _append(self, entry: FileEntry) -> None:
-        entry.node_id = self._request.node_id
-        self._tree.put(entry.relative_path, entry)
-        self.ledger.add(entry)
 
     def _leave_unchanged(self, path: str, *, conflict: bool = False) -> None:
         latest = self._tree.latest(path)
@@ -213,10 +191,6 @@ class Versioning:
         return staged
 
 
-def unusable(path: str, reason: str) -> Refusal:
-    return Refusal(Code.INVALID_PATH, f"The path {path[:200]!a} cannot be used: {reason}.")
-
-
 def _is_as_expected(change: Change, latest: FileEntry | None) -> bool:
     if latest and latest.present:
         has_hash = change.if_sha256 is None or latest.content.sha256 in change.if_sha256
@@ -226,7 +200,9 @@ def _is_as_expected(change: Change, latest: FileEntry | None) -> bool:
 
 def _inherit(entry: FileEntry, old: FileEntry, change: Change) -> None:
     """Fields that the change leaves out keep their previous values."""
-    entry.change, entry.kind = "updated", entry.kind or old.kind
+    entry.kind = entry.kind or old.kind
+    if change.metadata is None:
+        entry.extra = old.extra
     if not change.name:
         entry.name = old.name
     if change.description is None:
@@ -236,8 +212,3 @@ def _inherit(entry: FileEntry, old: FileEntry, change: Change) -> None:
         if entry.executable != old.executable:
             # As `chmod +x` does, for those who may read it.
             entry.mode = old.mode | 0o100 | (old.mode & 0o444) >> 2 if entry.executable else old.mode & ~0o111
-
-
-def _versioned_fields(entry: FileEntry) -> tuple[object, ...]:
-    """The fields whose change makes a new version. The modification time is not one."""
-    return entry.content.sha256, entry.form, entry.permissions, entry.name, entry.kind, entry.description

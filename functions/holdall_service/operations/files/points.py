@@ -1,0 +1,130 @@
+"""Points in a session's history, and what differs between two of them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from holdall_service.items import keys
+from holdall_service.items.entries import FileEntry, id_key, version_key
+from holdall_service.items.history import CheckpointsItem
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.errors import Code, Refusal
+
+# How many versions one round of a search looks up together.
+_PROBES = 16
+
+
+class Difference(NamedTuple):
+    """One path's entries at two points. None where it had nothing, or what it had has been purged."""
+
+    before: FileEntry | None
+    after: FileEntry | None
+
+    @property
+    def path(self) -> str:
+        entry = self.before or self.after
+        assert entry
+        return entry.relative_path
+
+    @property
+    def is_real(self) -> bool:
+        """False if the path was changed and changed back."""
+        return not (self.before and self.after and self.before.is_same_as(self.after))
+
+
+def checkpoints(session: Session) -> CheckpointsItem:
+    key = keys.owned(session.head.sid, keys.CHECKPOINTS, "")
+    return session.service.tables.get(CheckpointsItem, key) or CheckpointsItem(key=key)
+
+
+def no_such_checkpoint(name: str) -> Refusal:
+    return Refusal(Code.CHECKPOINT_NOT_FOUND, f"This session has no checkpoint {name!r}.")
+
+
+def sequence_of(session: Session, point: int | str | None) -> int:
+    """None means now."""
+    if point is None:
+        return session.head.sequence
+    if isinstance(point, str):
+        if (named := checkpoints(session).by_name.get(point)) is None:
+            raise no_such_checkpoint(point)
+        # The checkpoint may be newer than the head that was read.
+        if named.sequence > session.head.sequence:
+            session.refresh()
+        return named.sequence
+    head = session.head
+    if point > head.sequence:
+        raise Refusal(Code.CURSOR_AHEAD, f"The point {point} is past the last event, {head.sequence}.")
+    if 0 < point < head.history_from:
+        raise Refusal(
+            Code.PRUNED,
+            f"This session is a fork, and took no history from before its event {head.history_from}. "
+            "Use its parent, or fork with `history`.",
+        )
+    return point
+
+
+def require_kept(entries: Iterable[FileEntry | None]) -> None:
+    for entry in entries:
+        if entry and entry.pruned:
+            raise Refusal(
+                Code.PRUNED,
+                f"Version {entry.version} of '{entry.path}' has been pruned. Use a later point.",
+            )
+
+
+def between(session: Session, since: int, until: int) -> list[Difference]:
+    """Reads only the events between the two points."""
+    first: dict[str, FileEntry] = {}
+    last: dict[str, FileEntry] = {}
+    for entry in session.log.entries(since, min(until, session.head.files_sequence)):
+        if isinstance(entry, FileEntry):
+            first.setdefault(entry.attachment_id, entry)
+            last[entry.attachment_id] = entry
+    earlier = {
+        each: version_key(each, entry.version - 1)
+        for each, entry in first.items()
+        if entry.change != "created"
+    }
+    # A purged version stays in the log until it is scrubbed. Only its path's latest entry says so.
+    latest = map(id_key, last) if session.head.purged_at > since else ()
+    found = session.index.find([*earlier.values(), *latest])
+
+    def shown(entry: FileEntry | None) -> FileEntry | None:
+        if (
+            entry
+            and entry.present
+            and entry.version >= found.get(id_key(entry.attachment_id), entry).first_version
+        ):
+            return entry
+        return None
+
+    pairs = (
+        Difference(shown(found.get(earlier.get(each, ""))), shown(entry)) for each, entry in last.items()
+    )
+    return [pair for pair in pairs if any(pair)]
+
+
+def version(session: Session, latest: FileEntry, number: int) -> FileEntry | None:
+    """That version of the file, unless it has been purged."""
+    if not latest.first_version <= number <= latest.version:
+        return None
+    key = version_key(latest.attachment_id, number)
+    return latest if number == latest.version else session.index.find([key]).get(key)
+
+
+def version_at(session: Session, latest: FileEntry, sequence: int) -> FileEntry | None:
+    """The entry that was this file's latest at that point, unless it has been purged."""
+    if latest.sequence <= sequence:
+        return latest
+    newest, low, high = None, latest.first_version, latest.version
+    while low < high:
+        probes = range(high - 1, low - 1, -max(1, (high - low) // _PROBES))
+        found = session.index.find(version_key(latest.attachment_id, each) for each in probes)
+        for probe in probes:
+            # A fork lacks the versions that it did not inherit, and those are older than any point in it.
+            entry = found.get(version_key(latest.attachment_id, probe))
+            if entry is None or entry.sequence <= sequence:
+                newest, low = entry, probe + 1
+                break
+            high = probe
+    return newest

@@ -1,0 +1,1 @@
+"""Going back and branching: the timeline, checkpoints, forks and pruning."""

@@ -1,0 +1,114 @@
+"""Storing a fork's bytes, log and messages under its own `sid`. Only its head will lead to them."""
+
+import secrets
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.tables import TRANSACTION_ITEMS
+from holdall_service.items import keys
+from holdall_service.items.chunks import pack
+from holdall_service.items.entries import Blob, Entry, FileEntry
+from holdall_service.items.head import Head
+from holdall_service.items.item import Item
+from holdall_service.items.work import UploadItem
+from holdall_service.operations.files import blobs, bundles
+from holdall_service.operations.history.inheritance import Inheritance
+from holdall_service.operations.store.draft import session_fields_of
+from holdall_service.operations.store.service import Service
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.limits import MIB
+from holdall_service.protocol.runs import runs
+
+_BUNDLE_BYTES = 4 * MIB
+# A purge reads and rewrites a whole bundle's list of dead members, so one holds no more than a push's does.
+_BUNDLE_MEMBERS = 2000
+# A transaction may be 4 MB.
+_TRANSACTION_BYTES = 2_000_000
+
+
+def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Callable[[Blob], Blob]) -> None:
+    """Fills in the head's counts too. Raises `Missing` if the parent has lost bytes meanwhile."""
+    service = parent.service
+    holders = [each for each in inherited.entries if isinstance(each, FileEntry) and each.holds_bytes]
+    distinct = {each.content.sha256: each.content for each in holders}.values()
+    copies = _copy_objects(parent, head, [each for each in distinct if each.offset is None])
+    copies |= _repack(parent, head, [nearest(each) for each in distinct if each.offset is not None])
+
+    entries: list[Entry] = []
+    latest: dict[str, FileEntry] = {}
+    sequences: dict[str, int] = {}
+    for sequence, entry in enumerate(inherited.entries, 1):
+        if isinstance(entry, FileEntry):
+            blob = copies[entry.content.sha256] if entry.holds_bytes else entry.blob
+            latest[entry.attachment_id] = entry
+            entries.append(replace(entry, sequence=sequence, blob=blob, at=entry.at or head.created_at))
+            head.files_sequence = sequence
+        else:
+            entries.append(replace(entry, sequence=sequence))
+            head.last_message = sequences[entry.message_id] = sequence
+        if entry.sequence <= inherited.history_from:
+            head.history_from = sequence
+    head.sequence = len(entries)
+    head.files = sum(each.listed for each in latest.values())
+    head.versions = sum(each.present for each in holders)
+    head.stored_bytes = sum(each.size for each in distinct)
+    messages = [
+        each.model_copy(update={"key": keys.message(head.sid, sequences[each.message_id]), "revision": None})
+        for each in inherited.messages
+    ]
+    _write(service, [*pack(head, entries, most=service.tunables.chunk_entries, inherited=True), *messages])
+
+
+def _copy_objects(parent: Session, head: Head, objects: list[Blob]) -> dict[str, Blob]:
+    service = parent.service
+    owners = [
+        UploadItem(
+            key=keys.owned(head.sid, keys.UPLOAD, each.object_id),
+            **session_fields_of(head),
+            upload_id=each.object_id,
+            request="",
+            state="ready",
+            size=each.size,
+            declared=None,
+            active_at=head.created_at,
+            holds_object=True,
+        )
+        for each in objects
+    ]
+    # First, or ingest would remove the copies as objects that nothing owns.
+    _write(service, owners)
+    copied = in_parallel(
+        lambda pair: blobs.copy(service, parent.head.sid, pair[0], to=pair[1]),
+        list(zip(objects, owners, strict=True)),
+        workers=16,
+    )
+    return {each.sha256: each for each in copied}
+
+
+def _repack(parent: Session, head: Head, members: list[Blob]) -> dict[str, Blob]:
+    """Always into new bundles: the parent's hold other bytes too, and may be many and small."""
+    service = parent.service
+
+    def repack(group: list[Blob]) -> list[Blob]:
+        bundle_id, data, placed = secrets.token_hex(16), bytearray(), []
+        for blob, packed in blobs.packed_members(service, parent.head.sid, group):
+            placed.append(replace(blob, object_id=bundle_id, offset=len(data)))
+            data += packed
+        owner = bundles.owner_item(head, bundle_id)
+        owner.members = len(placed)
+        service.tables.write([owner])
+        service.bucket.create(owner.object_key, bytes(data))
+        return placed
+
+    in_order = (each for group in blobs.close_together(members) for each in group)
+    groups = runs(
+        in_order, lambda each: max(each.stored_size, _BUNDLE_BYTES // _BUNDLE_MEMBERS), _BUNDLE_BYTES
+    )
+    return {each.sha256: each for placed in in_parallel(repack, list(groups), workers=8) for each in placed}
+
+
+def _write(service: Service, items: Iterable[Item]) -> None:
+    least = _TRANSACTION_BYTES // TRANSACTION_ITEMS
+    groups = runs(items, lambda each: max(len(each.body()), least), _TRANSACTION_BYTES)
+    in_parallel(service.tables.write, list(groups), workers=2)

@@ -1,0 +1,109 @@
+"""Reading history: the log grouped into actions, and the net change between two points."""
+
+import itertools
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+from holdall_service.items.entries import FileEntry, MessageEntry
+from holdall_service.operations.files import paths, points, views
+from holdall_service.operations.store.session import Session
+from holdall_service.protocol.history import Diff, Difference, HistoryItem, HistoryPage, HistoryType
+from holdall_service.protocol.paths import is_in
+
+_PATHS_SHOWN = 20
+_FIRST_READ, _LARGEST_READ = 256, 16_384
+# A longer action is cut in two here, so that the request ends in time.
+_READING_SECONDS = 10
+
+Shown = FileEntry | MessageEntry
+
+
+def history(session: Session, *, limit: int, page: int | None) -> HistoryPage:
+    head = session.head
+    top = points.sequence_of(session, page)
+    log = _Backwards(session, top)
+    actions = itertools.islice(itertools.groupby(log, _action_of), limit)
+    items = [_item(kind, entries) for (kind, *_), entries in actions]
+    bottom = items[-1].previous if len(items) == limit else log.position
+    if 0 < bottom == head.history_from and len(items) < limit:
+        items.append(HistoryItem(type="fork", previous=0, cursor=bottom, created_at=head.created_at))
+        bottom = 0
+    by_name = points.checkpoints(session).by_name
+    for item in items:
+        item.checkpoints = [name for name, named in by_name.items() if item.previous < named.sequence <= top]
+        top = item.previous
+    return HistoryPage(history=items, next_page=str(bottom) if bottom else None)
+
+
+class _Backwards:
+    """The files' and messages' entries, newest first. `position` is the point that reading has reached."""
+
+    def __init__(self, session: Session, position: int) -> None:
+        self._session = session
+        self.position = position
+
+    def __iter__(self) -> Iterator[Shown]:
+        first, size = self._session.head.history_from, _FIRST_READ
+        deadline = time.monotonic() + _READING_SECONDS
+        while self.position > first and time.monotonic() < deadline:
+            start = max(first, self.position - size)
+            for entry in reversed(list(self._session.log.entries(start, self.position))):
+                if isinstance(entry, MessageEntry) or (isinstance(entry, FileEntry) and self._shows(entry)):
+                    yield entry
+            self.position, size = start, min(2 * size, _LARGEST_READ)
+
+    @staticmethod
+    def _shows(entry: FileEntry) -> bool:
+        """A purge is shown, and the events that it has scrubbed are not."""
+        return entry.blob is not None or _is_purge(entry)
+
+
+def _is_purge(entry: FileEntry) -> bool:
+    return entry.first_version > entry.version
+
+
+def _action_of(entry: Shown) -> tuple[HistoryType, object]:
+    if isinstance(entry, MessageEntry):
+        return "message", entry.sequence
+    if _is_purge(entry) or entry.action == "purge":
+        return "purge", entry.at
+    if not entry.path:
+        return "upload", None
+    # The entries of one commit share their time.
+    return entry.action or ("step" if entry.node_id else "push"), (entry.node_id, entry.batch or entry.at)
+
+
+def _item(kind: HistoryType, newest_first: Iterator[Shown]) -> HistoryItem:
+    entries = list(newest_first)[::-1]
+    last = entries[-1]
+    item = HistoryItem(type=kind, previous=entries[0].sequence - 1, cursor=last.sequence, created_at=last.at)
+    if isinstance(last, MessageEntry):
+        item.message_id, item.text = last.message_id, last.text
+        return item
+    files = [each for each in entries if isinstance(each, FileEntry)]
+    changes = Counter(each.change for each in files)
+    item.node_id = last.node_id
+    item.created, item.updated, item.deleted = changes["created"], changes["updated"], changes["deleted"]
+    item.paths = list(dict.fromkeys(each.relative_path for each in files if each.blob))[:_PATHS_SHOWN]
+    return item
+
+
+def diff(session: Session, since: int | str, until: int | str | None, *, folder: str) -> Diff:
+    paths.require_safe(folder)
+    start, end = points.sequence_of(session, since), points.sequence_of(session, until)
+    pairs = points.between(session, min(start, end), max(start, end))
+    if start > end:
+        pairs = [points.Difference(after, before) for before, after in pairs]
+    pairs = [each for each in pairs if each.is_real and is_in(each.path, folder)]
+    points.require_kept(entry for pair in pairs for entry in pair)
+    changes = [
+        Difference(
+            path=pair.path,
+            change_type="updated" if all(pair) else "deleted" if pair.before else "created",
+            before=pair.before and views.entry(pair.before),
+            after=pair.after and views.entry(pair.after),
+        )
+        for pair in pairs
+    ]
+    return Diff(since=start, until=end, changes=sorted(changes, key=lambda each: each.path))

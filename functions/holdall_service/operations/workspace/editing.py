@@ -1,0 +1,174 @@
+"""Committing a restore, a move, a copy or a deletion.
+
+A small one is one commit. A large one is a job of several, which leaves alone any path that has changed since
+it began. That makes it safe to repeat, and keeps another writer's work.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from holdall_service.items.entries import FileEntry, hash_key, id_key
+from holdall_service.items.history import Operation
+from holdall_service.operations.files import points
+from holdall_service.operations.files.ledger import Ledger
+from holdall_service.operations.files.paths import unusable
+from holdall_service.operations.store import operation
+from holdall_service.operations.store.draft import Draft
+from holdall_service.operations.store.operation import Waiting
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.workspace import edit_steps, reserved
+from holdall_service.operations.workspace.edit_steps import Step, Wanted
+from holdall_service.operations.workspace.tree import Author, Tree, file_and_folder
+from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.files import Copy, Delete, Edited, Move
+from holdall_service.protocol.history import Action, Restore
+from holdall_service.protocol.runs import runs
+
+_ACTIONS: dict[type[Wanted], Action] = {Restore: "restore", Move: "move", Copy: "copy", Delete: "delete"}
+_BATCH_CHARACTERS = 16
+# A step with more text than this counts as several, so that a commit stays within a transaction's size.
+_TEXT_BYTES_PER_STEP = 300
+
+
+def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
+    def begin(draft: Draft, begun: Operation) -> None:
+        draft.require_open()
+        # A checkpoint may be deleted while the job runs.
+        fixed = wanted
+        if isinstance(wanted, Restore):
+            fixed = wanted.model_copy(update={"at": points.sequence_of(session, wanted.at)})
+        steps = edit_steps.of(session, fixed, begun.after)
+        if len(_in_commits(session, steps)) <= 1:
+            _draft(session, draft, begun, fixed, steps, is_strict=True)
+            operation.finish(draft, begun)
+            return
+        draft.require_no_edit()
+        draft.head.editing, begun.wanted = begun.operation_id, fixed.model_dump_json()
+        draft.start_job("edit", begun.operation_id)
+
+    return _result(session, operation.run(session, wanted, waiting, begin))
+
+
+def _perform(session: Session, begun: Operation) -> None:
+    [kind] = (each for each in _ACTIONS if each.__name__ == begun.kind)
+    wanted = kind.model_validate_json(begun.wanted or "")
+    steps = edit_steps.of(session, wanted, begun.after)
+    if begun.through == begun.after:
+        # A trial of the whole, so that a refusal comes before anything is written.
+        trial = Draft(session.head, session.limits, session.service.now())
+        _draft(session, trial, begun.model_copy(), wanted, steps, is_strict=True)
+
+    def plan(draft: Draft, some: Sequence[Step]) -> None:
+        if not (current := operation.load(session, begun.operation_id)).is_done:
+            _draft(session, draft, current, wanted, some, is_strict=False)
+
+    for some in _in_commits(session, steps):
+        session.commit(partial(plan, some=some), queued=True)
+
+    def finish(draft: Draft) -> None:
+        if not (current := operation.load(session, begun.operation_id)).is_done:
+            current.through = draft.head.sequence
+            operation.finish(draft, current)
+
+    session.commit(finish)
+
+
+def _in_commits(session: Session, steps: Sequence[Step]) -> list[list[Step]]:
+    def weight(step: Step) -> int:
+        text = f"{step.paths}{step.source.target}{step.source.description}{step.source.extra}"
+        return 1 + len(text.encode()) // _TEXT_BYTES_PER_STEP
+
+    return list(runs(steps, weight, session.service.tunables.edit_steps))
+
+
+def _draft(
+    session: Session,
+    draft: Draft,
+    begun: Operation,
+    wanted: Wanted,
+    steps: Sequence[Step],
+    *,
+    is_strict: bool,
+) -> None:
+    """With `is_strict`, a step that cannot be taken refuses them all. Otherwise another writer has won."""
+    ids = {path: draft.head.path_id(path) for step in steps for path in step.paths}
+    found = session.index.find(map(id_key, [*ids.values(), *(step.source.attachment_id for step in steps)]))
+    ledger = Ledger(draft, {hash_key(step.source.content.sha256): step.source for step in steps})
+    author = Author(wanted.node_id, _batch(begun), _ACTIONS[type(wanted)])
+    tree = Tree(session, ids, found, ledger=ledger, author=author)
+    writes = {step.written.relative_path: step.written.form == "folder" for step in steps if step.written}
+    tree.load(path for path in writes if not (now := tree.current(path)) or now.form)
+    held = reserved.among(session, writes)
+    for step in steps:
+        has_changed = any(
+            (latest := tree.latest(path)) and latest.sequence > begun.after for path in step.paths
+        )
+        if has_changed or step.source.version < found[id_key(step.source.attachment_id)].first_version:
+            continue
+        if step.written and (
+            refusal := _obstacle(tree, wanted, step.written, is_reserved=step.written.path in held)
+        ):
+            if is_strict:
+                raise refusal
+            continue
+        if step.written and not _is_there(tree, step.written):
+            tree.add(replace(step.written))
+        if step.deletes_source:
+            tree.remove(step.source)
+    if is_strict:
+        ledger.require_quota()
+    if draft.entries:
+        begun.through = draft.head.sequence
+        draft.put(begun)
+
+
+def _is_there(tree: Tree, written: FileEntry) -> bool:
+    """A move always makes a version, since that is what records where the file came from."""
+    current = tree.current(written.relative_path)
+    return current is not None and current.is_same_as(written) and not written.moved_from
+
+
+def _obstacle(tree: Tree, wanted: Wanted, written: FileEntry, *, is_reserved: bool) -> Refusal | None:
+    path, is_folder = written.relative_path, written.form == "folder"
+    if is_reserved:
+        return unusable(path, "it is reserved for an upload")
+    if clash := tree.clash(path, is_folder=is_folder):
+        return file_and_folder(clash)
+    if isinstance(wanted, Copy) and (current := tree.current(path)):
+        if (current.form == "folder") != is_folder:
+            return file_and_folder(path)
+        if not (wanted.overwrite or is_folder):
+            return Refusal(Code.PATH_CONFLICT, f"'{path}' is already there, and `overwrite` is false.")
+    return None
+
+
+def _batch(begun: Operation) -> str:
+    return begun.operation_id[:_BATCH_CHARACTERS]
+
+
+def _result(session: Session, done: Operation) -> Edited:
+    changes: dict[str, str] = {}
+    conflicts = set()
+    for entry in session.log.entries(done.after, done.through):
+        if isinstance(entry, FileEntry) and entry.path:
+            if entry.batch != _batch(done):
+                conflicts.add(entry.path)
+            else:
+                # A path that changes type is deleted and then created.
+                changes[entry.path] = "updated" if entry.path in changes else entry.change
+    created, updated, deleted = (
+        sorted(path for path, change in changes.items() if change == each)
+        for each in ("created", "updated", "deleted")
+    )
+    return Edited(
+        previous=done.after,
+        cursor=done.through,
+        created=created,
+        updated=updated,
+        deleted=deleted,
+        conflicts=sorted(conflicts),
+    )
+
+
+EDIT = operation.task(_perform)
