@@ -34,8 +34,12 @@ def objects(session, area="objects"):
     return [each["Key"] for page in pages for each in page.get("Contents", [])]
 
 
+def stored(key):
+    return runtime.service().bucket.read(key)
+
+
 def stored_bytes(session, area):
-    return b"".join(map(runtime.service().bucket.read, objects(session, area)))
+    return b"".join(map(stored, objects(session, area)))
 
 
 def unfinished_multiparts(session):

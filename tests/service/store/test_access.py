@@ -14,7 +14,8 @@ from holdall_service.protocol.tokens import Scope
 from tests.support import backstage
 from tests.support.tenants import Tenant, next_frame, ok, refusal
 
-ROUTES = {route.name: route for router in routers(EVERY_TOPIC) for route in router.routes}
+EVERY_ROUTE = [route for router in routers(EVERY_TOPIC) for route in router.routes]
+ROUTES = {route.name: route for route in EVERY_ROUTE if route.methods != {"HEAD"}}
 PUBLIC = {"reference", "follow_link", "workbench", "workbench_asset"}
 
 
@@ -53,6 +54,21 @@ CALLS = {
     "recover_changes": Call("workspace", lambda _: {"json": {"idempotency_key": "k", "paths": ["a"]}}),
     "get_snapshot": Call("read"),
     "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
+    "move_path": Call("workspace", lambda _: {"json": {"source": "notes.txt", "path": "moved.txt"}}),
+    "copy_path": Call("workspace", lambda _: {"json": {"source": "notes.txt", "path": "copied.txt"}}),
+    "delete_path": Call("workspace", lambda _: {"json": {"path": "notes.txt"}}),
+    "list_folder": Call("read"),
+    "read_path": Call("read"),
+    "read_any_path": Call("read", lambda _: {"params": {"path": "notes.txt"}}),
+    "create_checkpoint": Call("workspace", lambda _: {"json": {"name": "another"}}),
+    "list_checkpoints": Call("read"),
+    "delete_checkpoint": Call("admin", lambda _: {"params": {"name": "start"}}),
+    "get_history": Call("read"),
+    "get_diff": Call("read", lambda _: {"params": {"since": 0}}),
+    "restore": Call("workspace", lambda _: {"json": {"at": 0}}),
+    "create_fork": Call("admin"),
+    "list_forks": Call("admin"),
+    "prune": Call("admin", lambda _: {"json": {"keep_versions": 1}}),
     "get_erasure": Call("admin"),
     "get_usage": Call("admin"),
     "delete_tenant": Call("admin"),
@@ -83,7 +99,10 @@ class World:
     def __init__(self, tenant):
         self.tenant = tenant
         self.session = session = tenant.session()
+        session.write("notes.txt", b"notes")
+        ok(session.http.post(f"{session.path}/checkpoints", json={"name": "start"}), 201)
         self.ids = {
+            "path": "notes.txt",
             "session_id": session.id,
             "attachment_id": session.add("a.txt", b"data"),
             "upload_id": session.begin("b.txt", b"more")["upload_id"],
@@ -92,12 +111,12 @@ class World:
         }
         tenant.stack.wait_idle()
 
-    def call(self, name, token):
+    def call(self, name, token, method=None):
         route = ROUTES[name]
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        [method] = route.methods
+        [method] = [method] if method else route.methods
         return self.tenant.bare.request(
-            method, route.path.format(**self.ids), headers=headers, **CALLS[name].options(self)
+            method, route.path_format.format(**self.ids), headers=headers, **CALLS[name].options(self)
         )
 
 
@@ -174,11 +193,17 @@ def test_a_route_takes_its_own_scope(tenant, name):
         assert World(tenant).call(name, tenant.token(scope)).status_code < 400
 
 
-@pytest.mark.parametrize("name", [name for name in IN_A_SESSION if ROUTES[name].path.count("{") == 2])
+@pytest.mark.parametrize("name", [name for name in IN_A_SESSION if ROUTES[name].path.count("_id}") == 2])
 def test_an_id_from_another_session_finds_nothing(world, tenant, name):
     theirs = World(tenant)
     theirs.ids = world.ids | {"session_id": theirs.session.id}
     assert refusal(theirs.call(name, tenant.token()))[0] == 404
+
+
+def test_head_is_refused_as_get_is(world, stranger):
+    tokens = {None: 401, world.tenant.token("upload message workspace"): 403, stranger.token(): 404}
+    for name in [each.name for each in EVERY_ROUTE if each.methods == {"HEAD"} and each.name not in PUBLIC]:
+        assert {token: world.call(name, token, method="HEAD").status_code for token in tokens} == tokens
 
 
 def test_a_token_for_one_session_makes_no_other(world):

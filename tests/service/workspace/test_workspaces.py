@@ -10,6 +10,7 @@ from holdall_service.content.members import read_member
 from holdall_service.protocol.errors import Refusal
 from holdall_service.protocol.workspaces import Change
 from tests.support import backstage
+from tests.support.history import folds_of
 from tests.support.samples import PNG, noise
 from tests.support.tenants import MIB, deleted, ok, refusal, sha256, written
 
@@ -274,7 +275,8 @@ def test_a_purge_erases_every_version_from_its_bundles_and_spares_the_rest(sessi
     stored = "".join(backstage.items(session))
     assert not any(text in stored for text in ("secret.txt", sha256(secrets[0]), sha256(secrets[39])))
     assert [session.read(each["attachment_id"]) for each in (neighbour, twin)] == [b"neighbour", secrets[1]]
-    assert (counts(session), len(backstage.objects(session, "bundles"))) == ((2, 2, 109, 0), 1)
+    bundles = set(backstage.objects(session, "bundles")) - set(folds_of(session))
+    assert (counts(session), len(bundles)) == ((2, 2, 109, 0), 1)
     assert refusal(session.try_change(written("private", b"a"))) == (409, "path_conflict")
 
     assert session.write("private/secret.txt", secrets[0]) == file_id
