@@ -53,8 +53,8 @@ class Head(SessionItem):
     """The sequence of the last event that purged a file."""
     rewrites: int = 0
     """How many times scrubs and prunes have rewritten the log."""
-    history_from: int = 0
-    """For a fork: the points before this one are not states that its parent had."""
+    gap: tuple[int, int] = (0, 0)
+    """For a fork: the points between these two lack versions that it did not inherit."""
     fold: folds.Fold | None = None
     unfolded_commits: int = 0
     folding: bool = False

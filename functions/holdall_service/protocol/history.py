@@ -34,7 +34,10 @@ class Checkpoints(BaseModel):
 
 
 class HistoryItem(BaseModel):
-    """Consecutive events that one action made. A `step` is a push that names its node."""
+    """Consecutive events that one action made. A `step` is a push that names its node.
+
+    A `fork` item holds files that a fork inherited without the steps that made them.
+    """
 
     type: HistoryType
     previous: int = Field(description="The point just before it.")

@@ -66,7 +66,20 @@ def test_a_fork_holds_nothing_that_it_did_not_inherit(session):
     child.write("purged-name", b"another file")
     assert [each["removed"] for each in conversation(child)[0][2]] == [True]
     assert refusal(get(child, "files", at=1)) == (410, "pruned")
-    assert [each["type"] for each in ok(get(child, "history"))["history"]] == ["step", "fork"]
+    assert [each["type"] for each in ok(get(child, "history"))["history"]] == ["step", "message", "fork"]
+
+
+def test_a_fork_has_the_earlier_points_that_need_no_other_version(session):
+    session.write("template", b"kept")
+    first = session.send("Write it")["sequence"]
+    session.write("draft", b"one")
+    session.send("Change it")
+    session.write("draft", b"two")
+    for child in (fork(session), fork(fork(session))):
+        messages = ok(get(child, "messages"))["messages"]
+        assert contents(child, at=messages[0]["sequence"]) == contents(session, at=first)
+        assert refusal(post(child, "forks", at=messages[1]["sequence"])) == (410, "pruned")
+        assert ok(post(child, "restore", at=messages[0]["sequence"]))["deleted"] == ["draft"]
 
 
 def test_a_fork_can_take_the_history_too(session):

@@ -54,11 +54,11 @@ def sequence_of(session: Session, point: int | str | None) -> int:
     head = session.head
     if point > head.sequence:
         raise Refusal(Code.CURSOR_AHEAD, f"The point {point} is past the last event, {head.sequence}.")
-    if 0 < point < head.history_from:
+    if head.gap[0] < point < head.gap[1]:
         raise Refusal(
             Code.PRUNED,
-            f"This session is a fork, and took no history from before its event {head.history_from}. "
-            "Use its parent, or fork with `history`.",
+            f"This session is a fork, and lacks the versions that its parent had at the point {point}. "
+            "Use the parent, or fork it with `history`.",
         )
     return point
 
@@ -121,7 +121,7 @@ def version_at(session: Session, latest: FileEntry, sequence: int) -> FileEntry 
         probes = range(high - 1, low - 1, -max(1, (high - low) // _PROBES))
         found = session.index.find(version_key(latest.attachment_id, each) for each in probes)
         for probe in probes:
-            # A fork lacks the versions that it did not inherit, and those are older than any point in it.
+            # A fork lacks the versions that it did not inherit, and they all lie in its gap.
             entry = found.get(version_key(latest.attachment_id, probe))
             if entry is None or entry.sequence <= sequence:
                 newest, low = entry, probe + 1

@@ -1,8 +1,10 @@
 """Storing a fork's bytes, log and messages under its own `sid`. Only its head will lead to them."""
 
 import secrets
+from bisect import bisect_right
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import attrgetter
 
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.aws.tables import TRANSACTION_ITEMS
@@ -47,9 +49,11 @@ def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Calla
         else:
             entries.append(replace(entry, sequence=sequence))
             head.last_message = sequences[entry.message_id] = sequence
-        if entry.sequence <= inherited.history_from:
-            head.history_from = sequence
     head.sequence = len(entries)
+    start, stop = (
+        bisect_right(inherited.entries, each, key=attrgetter("sequence")) for each in inherited.gap
+    )
+    head.gap = (start, stop) if start < stop else (0, 0)
     head.files = sum(each.listed for each in latest.values())
     head.versions = sum(each.present for each in holders)
     head.stored_bytes = sum(each.size for each in distinct)

@@ -18,8 +18,8 @@ _MESSAGES_PER_READ = 1000
 class Inheritance(NamedTuple):
     entries: list[FileEntry | MessageEntry]
     messages: list[MessageItem]
-    history_from: int
-    """The first of the parent's points that the entries show as it was."""
+    gap: tuple[int, int]
+    """Between these two of the parent's points, the entries do not show the files as they were."""
 
 
 def of(session: Session, manifest: Manifest, *, history: bool) -> Inheritance:
@@ -35,7 +35,20 @@ def of(session: Session, manifest: Manifest, *, history: bool) -> Inheritance:
         *map(messages.entry_of, items),
     ]
     entries.sort(key=lambda each: (each.sequence, isinstance(each, MessageEntry)))
-    return Inheritance(entries, items, session.head.history_from if history else at)
+    return Inheritance(
+        entries, items, session.head.gap if history else (_unchanged_through(session, manifest), at)
+    )
+
+
+def _unchanged_through(session: Session, manifest: Manifest) -> int:
+    """The last point whose versions are all still current, so that a fork has it whole in any case."""
+    start, stop = session.head.gap
+    last = min(manifest.sequence, start) if start < stop else manifest.sequence
+    current = {each.sequence for each in manifest.entries()}
+    for entry in session.log.entries(0, last):
+        if isinstance(entry, FileEntry) and entry.blob and entry.sequence not in current:
+            return entry.sequence - 1
+    return last
 
 
 def _every_version(session: Session, at: int) -> list[FileEntry]:

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from holdall_service.items.entries import FileEntry, MessageEntry
 from holdall_service.operations.files import paths, points, views
@@ -20,15 +21,11 @@ Shown = FileEntry | MessageEntry
 
 
 def history(session: Session, *, limit: int, page: int | None) -> HistoryPage:
-    head = session.head
-    top = points.sequence_of(session, page)
+    top = session.head.sequence if page is None else min(page, session.head.sequence)
     log = _Backwards(session, top)
-    actions = itertools.islice(itertools.groupby(log, _action_of), limit)
+    actions = itertools.islice(itertools.groupby(log, partial(_action_of, gap=session.head.gap)), limit)
     items = [_item(kind, entries) for (kind, *_), entries in actions]
     bottom = items[-1].previous if len(items) == limit else log.position
-    if 0 < bottom == head.history_from and len(items) < limit:
-        items.append(HistoryItem(type="fork", previous=0, cursor=bottom, created_at=head.created_at))
-        bottom = 0
     by_name = points.checkpoints(session).by_name
     for item in items:
         item.checkpoints = [name for name, named in by_name.items() if item.previous < named.sequence <= top]
@@ -44,10 +41,9 @@ class _Backwards:
         self.position = position
 
     def __iter__(self) -> Iterator[Shown]:
-        first, size = self._session.head.history_from, _FIRST_READ
-        deadline = time.monotonic() + _READING_SECONDS
-        while self.position > first and time.monotonic() < deadline:
-            start = max(first, self.position - size)
+        size, deadline = _FIRST_READ, time.monotonic() + _READING_SECONDS
+        while self.position and time.monotonic() < deadline:
+            start = max(0, self.position - size)
             for entry in reversed(list(self._session.log.entries(start, self.position))):
                 if isinstance(entry, MessageEntry) or (isinstance(entry, FileEntry) and self._shows(entry)):
                     yield entry
@@ -63,9 +59,11 @@ def _is_purge(entry: FileEntry) -> bool:
     return entry.first_version > entry.version
 
 
-def _action_of(entry: Shown) -> tuple[HistoryType, object]:
+def _action_of(entry: Shown, *, gap: tuple[int, int]) -> tuple[HistoryType, object]:
     if isinstance(entry, MessageEntry):
         return "message", entry.sequence
+    if gap[0] < entry.sequence <= gap[1]:
+        return "fork", None
     if _is_purge(entry) or entry.action == "purge":
         return "purge", entry.at
     if not entry.path:
@@ -83,7 +81,7 @@ def _item(kind: HistoryType, newest_first: Iterator[Shown]) -> HistoryItem:
         return item
     files = [each for each in entries if isinstance(each, FileEntry)]
     changes = Counter(each.change for each in files)
-    item.node_id = last.node_id
+    item.node_id = None if kind == "fork" else last.node_id
     item.created, item.updated, item.deleted = changes["created"], changes["updated"], changes["deleted"]
     item.paths = list(dict.fromkeys(each.relative_path for each in files if each.blob))[:_PATHS_SHOWN]
     return item
