@@ -1,13 +1,35 @@
-"""Taking ids and lists in the forms that callers give them."""
+"""Taking ids, paths, points and lists in the forms that callers give them."""
 
+import os
 from collections.abc import Iterable
+from pathlib import PurePath
+from typing import Protocol
 
-from holdall._errors import NotFound
+from pydantic import TypeAdapter, ValidationError
+
+from holdall._errors import InvalidRequest, NotFound
 from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.errors import Code
+from holdall_service.protocol.history import Checkpoint
+from holdall_service.protocol.messages import Message
 from holdall_service.protocol.names import SESSION_ID, printable, split_commas
+from holdall_service.protocol.paths import normalized, unsafe_because
+from holdall_service.protocol.points import Point
+
+
+class HasCursor(Protocol):
+    @property
+    def cursor(self) -> int: ...
+
 
 FileId = str | Attachment
 """An attachment's id, or what an upload returned."""
+StoredPath = str | os.PathLike[str]
+"""A path within a session. `a`, `./a`, `/a` and `a/` are the same, and the top is the empty path."""
+At = int | str | Checkpoint | Message | HasCursor
+"""A point in history: a sequence, a checkpoint or its name, or just after a message, a push or an edit."""
+
+_POINT = TypeAdapter[int | str](Point)
 
 
 def id_of(file: FileId) -> str:
@@ -23,6 +45,32 @@ def checked_id(given: object, kind: str) -> str:
     if not (isinstance(given, str) and SESSION_ID.fullmatch(given)):
         raise NotFound(f"{given!r:.140} is not the id of any {kind}.", code=f"{kind}_not_found")
     return given
+
+
+def path_of(given: StoredPath) -> str:
+    path = normalized(given.as_posix() if isinstance(given, PurePath) else os.fspath(given))
+    if path and (reason := unsafe_because(path)):
+        raise unusable_path(path, reason)
+    return path
+
+
+def unusable_path(path: str, reason: str) -> InvalidRequest:
+    return InvalidRequest(f"The path {path!a} cannot be used: {reason}.", code=Code.INVALID_PATH.value)
+
+
+def point_of(given: At) -> int | str:
+    if isinstance(given, Checkpoint | Message):
+        return given.sequence
+    try:
+        return _POINT.validate_python(getattr(given, "cursor", given))
+    except ValidationError:
+        raise InvalidRequest(
+            f"{given!r:.140} is not a point in history: give a sequence from 0, or a checkpoint's name."
+        ) from None
+
+
+def point_or_now(given: At | None) -> int | str | None:
+    return None if given is None else point_of(given)
 
 
 def words(given: Iterable[str]) -> list[str]:

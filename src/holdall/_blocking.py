@@ -7,8 +7,10 @@ from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iter
 from contextlib import closing
 from typing import Concatenate, Generic, ParamSpec, Self, TypeVar
 
+from holdall._arguments import At
 from holdall._client import AsyncHoldall
 from holdall._credentials import TokenSource
+from holdall._files import AsyncFiles
 from holdall._loop_thread import LoopThread
 from holdall._retries import Retries
 from holdall._session import AsyncSession
@@ -118,12 +120,44 @@ class Workspace(_Facade[AsyncWorkspace]):
     register = _blocking(AsyncWorkspace.register)
 
 
-class Session(_Facade[AsyncSession]):
+class Files(_Facade[AsyncFiles]):
+    """Get one from `Session.files`."""
+
+    def __init__(self, client: "Holdall", inner: AsyncFiles) -> None:
+        # A client that nothing refers to closes itself.
+        self._client = client
+        self._inner = inner
+        self._loop = client._loop
+
+    list = _blocking(AsyncFiles.list)
+    stat = _blocking(AsyncFiles.stat)
+    read = _blocking(AsyncFiles.read)
+    download = _blocking(AsyncFiles.download)
+    write = _blocking(AsyncFiles.write)
+    mkdir = _blocking(AsyncFiles.mkdir)
+    move = _blocking(AsyncFiles.move)
+    copy = _blocking(AsyncFiles.copy)
+    delete = _blocking(AsyncFiles.delete)
+
+
+class _History(_Facade[AsyncSession]):
+    checkpoint = _blocking(AsyncSession.checkpoint)
+    checkpoints = _blocking(AsyncSession.checkpoints)
+    delete_checkpoint = _blocking(AsyncSession.delete_checkpoint)
+    history = _blocking(AsyncSession.history)
+    diff = _blocking(AsyncSession.diff)
+    restore = _blocking(AsyncSession.restore)
+    forks = _blocking(AsyncSession.forks)
+    prune = _blocking(AsyncSession.prune)
+
+
+class Session(_History):
     """Get one from `Holdall.create_session` or `Holdall.session`."""
 
     def __init__(self, client: "Holdall", inner: AsyncSession) -> None:
         self.id = inner.id
         self.client = client
+        self.files = Files(client, inner.files)
         self._inner = inner
         self._loop = client._loop
 
@@ -146,6 +180,10 @@ class Session(_Facade[AsyncSession]):
                 folder, include=include, exclude=exclude, gitignore=gitignore, node_types=node_types
             ),
         )
+
+    def fork(self, at: At | None = None, session_id: str | None = None, history: bool = False) -> "Session":
+        """An independent session, as this one was at a point. See `AsyncSession.fork`."""
+        return Session(self.client, self._loop.run(lambda: self._inner.fork(at, session_id, history)))
 
     register = _blocking(AsyncSession.register)
     info = _blocking(AsyncSession.info)

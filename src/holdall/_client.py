@@ -57,7 +57,9 @@ class AsyncHoldall:
     def session(self, session_id: str) -> AsyncSession:
         """An existing session. Makes no request."""
         if (session := self._in_use.get(session_id)) is None:
-            session = AsyncSession(self._api, session_id, notes=self._notes, slots=self._slots)
+            session = AsyncSession(
+                self._api, session_id, notes=self._notes, slots=self._slots, sibling=self.session
+            )
             self._in_use[session_id] = session
         return session
 

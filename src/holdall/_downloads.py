@@ -2,14 +2,24 @@
 
 import asyncio
 import hashlib
+import io
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from http import HTTPStatus
+from pathlib import Path
 from typing import BinaryIO
 
 import httpx
 
-from holdall._errors import ConnectionFailed, CorruptDownload, HoldallError, NotFound, Unavailable
+from holdall._destinations import Destination
+from holdall._errors import (
+    ConnectionFailed,
+    CorruptDownload,
+    HoldallError,
+    NotFound,
+    Unavailable,
+    UnexpectedAnswer,
+)
 from holdall._http import Api, refusal_in
 from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
@@ -25,6 +35,22 @@ class RemoteFile:
     sha256: str | None
     url: str = field(repr=False)
     fresh_url: Callable[[], Awaitable[str]]
+    offset: int | None = None
+    """If set, only the `size` bytes from here in the object are wanted."""
+
+
+async def fetched(api: Api, stored: RemoteFile) -> bytes:
+    buffer = io.BytesIO()
+    await Download(api, stored, buffer, None).run()
+    return buffer.getvalue()
+
+
+async def saved(
+    api: Api, stored: RemoteFile, destination: Destination, progress: OnProgress | None, *, identity: str
+) -> Path:
+    async with destination.writing(identity=identity) as file:
+        await Download(api, stored, file, progress).run()
+    return destination.path
 
 
 class Download:
@@ -75,14 +101,19 @@ class Download:
 
     async def _fetch_once(self) -> None:
         headers = {"Accept-Encoding": "identity"}
-        if offset := self._file.tell():
-            headers["Range"] = f"bytes={offset}-"
+        offset, received = self._stored.offset, self._file.tell()
+        if offset is not None:
+            headers["Range"] = f"bytes={offset + received}-{offset + self._stored.size - 1}"
+        elif received:
+            headers["Range"] = f"bytes={received}-"
             if self._etag:
                 headers["If-Range"] = self._etag
         async with self._api.link("GET", self._url, headers=headers) as response:
             if not response.is_success:
                 raise await refusal_in(response)
             if response.status_code != HTTPStatus.PARTIAL_CONTENT:
+                if offset is not None:
+                    raise UnexpectedAnswer(f"A request for part of {self._stored.name} got all of it.")
                 self._start_over()
             self._etag = response.headers.get("ETag")
             await self._receive(response)

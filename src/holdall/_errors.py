@@ -59,7 +59,7 @@ class Forbidden(HoldallError):
 
 
 class NotFound(HoldallError):
-    """It does not exist, or the token has no access to it."""
+    """It does not exist, the token has no access to it, or it was `pruned`."""
 
     code = "not_found"
 
@@ -121,6 +121,7 @@ _BY_STATUS: dict[int, type[HoldallError]] = {
     404: NotFound,
     408: Unavailable,
     409: Conflict,
+    410: NotFound,
     429: Unavailable,
 }
 

@@ -77,11 +77,19 @@ class Api:
         return self._parse(await self._call("GET", path, query=query), answer)
 
     async def post(
-        self, path: str, answer: type[Model], body: BaseModel | bytes = b"{}", *, key: str | None = None
+        self,
+        path: str,
+        answer: type[Model],
+        body: BaseModel | bytes = b"{}",
+        *,
+        key: str | None = None,
+        query: Query | None = None,
     ) -> Model:
-        return self._parse(await self.post_unparsed(path, body, key=key), answer)
+        return self._parse(await self.post_unparsed(path, body, key=key, query=query), answer)
 
-    async def post_unparsed(self, path: str, body: BaseModel | bytes, *, key: str | None = None) -> bytes:
+    async def post_unparsed(
+        self, path: str, body: BaseModel | bytes, *, key: str | None = None, query: Query | None = None
+    ) -> bytes:
         """Has one effect, however often it is retried."""
         json = body if isinstance(body, bytes) else body.model_dump_json(exclude_defaults=True).encode()
         headers = {
@@ -89,11 +97,11 @@ class Api:
             "Content-Length": str(len(json)),
             "Idempotency-Key": key or str(uuid.uuid4()),
         }
-        return await self._call("POST", path, json=json, headers=headers)
+        return await self._call("POST", path, query=query, json=json, headers=headers)
 
-    async def delete(self, path: str) -> None:
+    async def delete(self, path: str, query: Query | None = None) -> None:
         """The key keeps a retry from erasing what was made after the first try."""
-        await self._call("DELETE", path, headers={"Idempotency-Key": str(uuid.uuid4())})
+        await self._call("DELETE", path, query=query, headers={"Idempotency-Key": str(uuid.uuid4())})
 
     @asynccontextmanager
     async def link(

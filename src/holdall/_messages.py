@@ -2,13 +2,12 @@
 
 import asyncio
 import base64
-import io
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from holdall._downloads import Download, RemoteFile
+from holdall._downloads import RemoteFile, fetched
 from holdall._errors import NotFound
 from holdall._events import AnyEvent
 from holdall._http import Api
@@ -69,13 +68,13 @@ async def _fill_in_images(api: Api, projection: Projection) -> None:
         raise NotFound("A prepared image was removed before it could be fetched. Ask again.")
 
     async def fill_in(places: list[LinkedImage]) -> None:
-        image, buffer = places[0], io.BytesIO()
+        image = places[0]
         stored = RemoteFile(
             name="an image", size=image.offset + image.size, sha256=None, url=image.url, fresh_url=gone
         )
         async with slots:
-            await Download(api, stored, buffer, None).run()
-        encoded = base64.b64encode(buffer.getvalue()[image.offset :]).decode()
+            data = await fetched(api, stored)
+        encoded = base64.b64encode(data[image.offset :]).decode()
         for *parents, field in (each.at for each in places):
             holder: Any = projection.messages
             for step in parents:

@@ -1,6 +1,6 @@
 """The public names, which `holdall` loads at first use."""
 
-from holdall._blocking import Holdall, Session, Step, Workspace
+from holdall._blocking import Files, Holdall, Session, Step, Workspace
 from holdall._client import AsyncHoldall
 from holdall._errors import (
     Conflict,
@@ -20,6 +20,7 @@ from holdall._errors import (
     UnexpectedAnswer,
 )
 from holdall._events import UnknownEvent
+from holdall._files import AsyncFiles
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._uploads.sources import File
@@ -29,6 +30,8 @@ from holdall._workspace.workspace import AsyncWorkspace
 from holdall_service.protocol.archives import Archive
 from holdall_service.protocol.attachments import Attachment, Listing, Meta, Record, Version
 from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, MessageEvent, PathEvent, SessionEvent
+from holdall_service.protocol.files import Edited, Entry
+from holdall_service.protocol.history import Checkpoint, Difference, HistoryItem, Pruned
 from holdall_service.protocol.messages import Message
 from holdall_service.protocol.sessions import Config, Erasure, SessionInfo, Usage
 from holdall_service.protocol.tokens import Token
@@ -39,21 +42,28 @@ __all__ = [
     "Archive",
     "ArchiveEvent",
     "ArtifactEvent",
+    "AsyncFiles",
     "AsyncHoldall",
     "AsyncSession",
     "AsyncStep",
     "AsyncWorkspace",
     "Attachment",
     "ChangeResult",
+    "Checkpoint",
     "Config",
     "Conflict",
     "Conflicted",
     "ConnectionFailed",
     "CorruptDownload",
+    "Difference",
+    "Edited",
+    "Entry",
     "Erasure",
     "File",
     "FileChanged",
+    "Files",
     "Forbidden",
+    "HistoryItem",
     "Holdall",
     "HoldallError",
     "InvalidRequest",
@@ -68,6 +78,7 @@ __all__ = [
     "PartlyUploaded",
     "PathEvent",
     "PendingUpload",
+    "Pruned",
     "Pulled",
     "Pushed",
     "Record",

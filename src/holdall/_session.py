@@ -3,7 +3,7 @@
 import asyncio
 import io
 import os
-from collections.abc import AsyncGenerator, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,13 @@ from typing import Any, Literal
 
 from holdall import _archives, _copies, _messages
 from holdall._archives import OnBuild
-from holdall._arguments import FileId, checked_id, id_of, ids_of, patterns, words
+from holdall._arguments import At, FileId, checked_id, id_of, ids_of, patterns, point_or_now, words
 from holdall._destinations import Destination, Where
-from holdall._downloads import Download, RemoteFile
+from holdall._downloads import RemoteFile, fetched, saved
 from holdall._errors import InvalidRequest
 from holdall._events import AnyEvent, LogReader, Transport
+from holdall._files import AsyncFiles
+from holdall._history import AsyncHistory
 from holdall._http import Api, Query, checked
 from holdall._progress import OnProgress
 from holdall._uploads.resume_notes import ResumeNotes
@@ -29,6 +31,7 @@ from holdall_service.protocol.attachments import Attachment, Kind, Listing, Meta
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.events import ArtifactEvent
 from holdall_service.protocol.filters import FileFilter
+from holdall_service.protocol.history import NewFork
 from holdall_service.protocol.messages import Message, NewMessage
 from holdall_service.protocol.names import SESSION_ID, safe_name
 from holdall_service.protocol.projections import Format, NewProjection
@@ -37,10 +40,18 @@ from holdall_service.protocol.uploads import PendingUpload, PendingUploads, Uplo
 from holdall_service.protocol.workspaces import ChangeResult
 
 
-class AsyncSession:
+class AsyncSession(AsyncHistory):
     """Get one from `AsyncHoldall.create_session` or `AsyncHoldall.session`."""
 
-    def __init__(self, api: Api, session_id: str, *, notes: ResumeNotes, slots: asyncio.Semaphore) -> None:
+    def __init__(
+        self,
+        api: Api,
+        session_id: str,
+        *,
+        notes: ResumeNotes,
+        slots: asyncio.Semaphore,
+        sibling: Callable[[str], "AsyncSession"],
+    ) -> None:
         if not SESSION_ID.fullmatch(session_id):
             detail = f"{session_id[:140]!r} is not a session id: use 1 to 128 letters, digits, _ or -."
             raise InvalidRequest(detail, code=Code.INVALID_SESSION_ID.value)
@@ -51,6 +62,8 @@ class AsyncSession:
         self._workspace_route = f"{self._route}/workspace"
         self._uploader = Uploader(api, session_id, notes=notes, slots=slots)
         self._syncer = partial(Syncer, api, self._workspace_route, self._uploader)
+        self._sibling = sibling
+        self.files = AsyncFiles(api, self._route, self._uploader)
 
     def __repr__(self) -> str:
         return f"AsyncSession({self.id!r})"
@@ -70,6 +83,16 @@ class AsyncSession:
     async def erasure(self) -> Erasure:
         """How far the erasure of a deleted session has come."""
         return await self._api.get(f"{self._route}/erasure", Erasure)
+
+    async def fork(
+        self, at: At | None = None, session_id: str | None = None, history: bool = False
+    ) -> "AsyncSession":
+        """An independent session with the files, uploads and messages up to a point, by default now.
+
+        Paths and ids stay the same. `history` also takes earlier versions and deleted files.
+        """
+        wanted = checked(NewFork, at=point_or_now(at), session_id=session_id, history=history)
+        return self._sibling((await self._api.post(f"{self._route}/forks", SessionInfo, wanted)).session_id)
 
     async def upload(
         self,
@@ -159,9 +182,10 @@ class AsyncSession:
             "kind": kind,
             "description": description,
         }
-        return await register(
+        changed = await register(
             self._api, self._workspace_route, self._uploader, source, declared, node_id=node_id
         )
+        return changed.changes[0]
 
     async def listing(self) -> Listing:
         """Every file's record by id. The events after its `cursor` bring it up to date."""
@@ -182,9 +206,7 @@ class AsyncSession:
 
     async def read(self, attachment_id: FileId, *, version: int | None = None) -> bytes:
         """A file's bytes, checked against their hash."""
-        buffer = io.BytesIO()
-        await Download(self._api, await self._stored(attachment_id, version), buffer, None).run()
-        return buffer.getvalue()
+        return await fetched(self._api, await self._stored(attachment_id, version))
 
     async def download(
         self,
@@ -202,7 +224,7 @@ class AsyncSession:
         """
         stored = await self._stored(attachment_id, version)
         destination = Destination.choose(to, offered_name=stored.name, overwrite=overwrite)
-        return await self._save(stored, destination, progress, identity=stored.sha256 or "")
+        return await saved(self._api, stored, destination, progress, identity=stored.sha256 or "")
 
     async def events(
         self,
@@ -296,11 +318,16 @@ class AsyncSession:
         include_ext: Iterable[str] = (),
         include_mime: Iterable[str] = (),
         prefix: str = "",
+        at: At | None = None,
         on_build: OnBuild | None = None,
     ) -> Archive:
-        """Has the session zipped as it is now, and returns the ready archive with a short-lived link."""
+        """Zips the session, now or at a point, and returns the ready archive with a short-lived link."""
         wanted = checked(
-            NewArchive, include_ext=words(include_ext), include_mime=words(include_mime), prefix=prefix
+            NewArchive,
+            include_ext=words(include_ext),
+            include_mime=words(include_mime),
+            prefix=prefix,
+            at=point_or_now(at),
         )
         return await _archives.built(self._api, self._archives_route, wanted, on_build)
 
@@ -311,6 +338,7 @@ class AsyncSession:
         include_ext: Iterable[str] = (),
         include_mime: Iterable[str] = (),
         prefix: str = "",
+        at: At | None = None,
         overwrite: bool = False,
         on_build: OnBuild | None = None,
         progress: OnProgress | None = None,
@@ -322,10 +350,10 @@ class AsyncSession:
         name = f"session_{self.id}.zip"
         destination = Destination.choose(to, offered_name=name, overwrite=overwrite)
         archive = await self.archive(
-            include_ext=include_ext, include_mime=include_mime, prefix=prefix, on_build=on_build
+            include_ext=include_ext, include_mime=include_mime, prefix=prefix, at=at, on_build=on_build
         )
         stored = _archives.as_stored(self._api, self._archives_route, archive, name=name)
-        return await self._save(stored, destination, progress, identity=archive.etag or "")
+        return await saved(self._api, stored, destination, progress, identity=archive.etag or "")
 
     async def _stored(self, attachment_id: FileId, version: int | None) -> RemoteFile:
         meta = await self.meta(attachment_id, version=version)
@@ -336,13 +364,6 @@ class AsyncSession:
         return RemoteFile(
             name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url
         )
-
-    async def _save(
-        self, stored: RemoteFile, destination: Destination, progress: OnProgress | None, *, identity: str
-    ) -> Path:
-        async with destination.writing(identity=identity) as file:
-            await Download(self._api, stored, file, progress).run()
-        return destination.path
 
     def _artifact(self, attachment_id: FileId) -> str:
         return f"{self._route}/artifacts/{checked_id(id_of(attachment_id), 'attachment')}"

@@ -2,24 +2,25 @@
 
 import asyncio
 import hashlib
+import os
 from contextlib import ExitStack
 
+from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
-from holdall._errors import InvalidRequest
+from holdall._errors import LocalFileError
 from holdall._http import Api, checked
 from holdall._uploads.packing import content_fields
 from holdall._uploads.sources import File, Source, content_of
 from holdall._uploads.uploader import Uploader
 from holdall._workspace import outgoing, sending
-from holdall_service.protocol.errors import Code
 from holdall_service.protocol.limits import MEMBER_BYTES
 from holdall_service.protocol.paths import unwritable_because
-from holdall_service.protocol.workspaces import Change, ChangeResult
+from holdall_service.protocol.workspaces import Change, Changed
 
 
 def check(declared: outgoing.Change) -> None:
     if reason := unwritable_because(path := declared["path"]):
-        raise InvalidRequest(f"The path {path!a} cannot be used: {reason}.", code=Code.INVALID_PATH.value)
+        raise unusable_path(path, reason)
     checked(Change, content="", **declared)
 
 
@@ -31,8 +32,13 @@ async def register(
     declared: outgoing.Change,
     *,
     node_id: str | None,
-) -> ChangeResult:
+    describe: bool = False,
+) -> Changed:
     check(declared)
+    if isinstance(source, str) and not await asyncio.to_thread(os.path.exists, source):
+        raise LocalFileError(
+            f"Cannot read {source!r:.200}: No such file. A str is a local path. To store text, encode it."
+        )
     path = declared["path"]
     staged: list[str] = []
     with ExitStack() as cleanup:
@@ -48,5 +54,4 @@ async def register(
             data = await asyncio.to_thread(content.whole)
             fields = content_fields(data, hashlib.sha256(data).hexdigest())
     async with uploader.unstaging_on_failure(staged):
-        [result] = (await sending.post(api, route, [declared | fields], node_id=node_id)).changes
-    return result
+        return await sending.post(api, route, [declared | fields], node_id=node_id, describe=describe)

@@ -5,6 +5,7 @@ uploaded first, and then named by its upload id in a change.
 """
 
 import asyncio
+import secrets
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -38,9 +39,16 @@ _CHANGED = "it changed while it was being sent, and is left for the next push"
 
 
 async def post(
-    api: Api, route: str, changes: Sequence[Change], *, key: str | None = None, **fields: object
+    api: Api,
+    route: str,
+    changes: Sequence[Change],
+    *,
+    key: str | None = None,
+    describe: bool = False,
+    **fields: object,
 ) -> Changed:
-    return await api.post(f"{route}/changes", Changed, to_json({**fields, "changes": changes}), key=key)
+    body = to_json({**fields, "changes": changes})
+    return await api.post(f"{route}/changes", Changed, body, key=key, query={"describe": describe or None})
 
 
 async def recover(api: Api, route: str, state: State) -> list[LeftUpload]:
@@ -81,6 +89,7 @@ class Sender:
         self._local = local
         self._state = local.state
         self._node_id = node_id
+        self._push_id = secrets.token_hex(8)
         self._sizes: set[int] = set()
         self._leftovers: list[LeftUpload] = []
 
@@ -115,7 +124,13 @@ class Sender:
             try:
                 mark = self._state.notes["conflict_mark"]
                 changed = await post(
-                    self._api, self._route, changes, key=key, node_id=self._node_id, conflict_mark=mark
+                    self._api,
+                    self._route,
+                    changes,
+                    key=key,
+                    node_id=self._node_id,
+                    push_id=self._push_id,
+                    conflict_mark=mark,
                 )
             except (Conflict, InvalidRequest):
                 self._state.update(sending={key: None})
