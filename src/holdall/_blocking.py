@@ -20,14 +20,15 @@ from holdall._workspace.step import AsyncStep
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
 
 Inner = TypeVar("Inner")
+Wrapped_co = TypeVar("Wrapped_co", covariant=True)
 Result = TypeVar("Result")
 Arguments = ParamSpec("Arguments")
 
 _MOST_AHEAD = 1000
 
 
-class _Facade(Generic[Inner]):
-    _inner: Inner
+class _Facade(Generic[Wrapped_co]):
+    _inner: Wrapped_co
     _loop: LoopThread
 
 

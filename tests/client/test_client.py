@@ -115,10 +115,10 @@ def test_closing_the_client_ends_the_calls_of_other_threads(client, session, rel
             waiting.result(60)
 
 
-@pytest.mark.parametrize("name", ["Holdall", "Session"])
+@pytest.mark.parametrize("name", ["Holdall", "Session", "Files"])
 def test_both_clients_have_the_same_documented_methods(name):
     def methods(kind):
-        found = {name: each for name, each in vars(kind).items() if not name.startswith("_")}
+        found = {name: each for name, each in inspect.getmembers(kind) if not name.startswith("_")}
         assert all(each.__doc__ for each in found.values())
         return {
             name.replace("aclose", "close"): inspect.signature(each).parameters
@@ -130,8 +130,8 @@ def test_both_clients_have_the_same_documented_methods(name):
 
 def test_every_public_name_is_in_the_manual():
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("python.md", "workspaces.md"))
-    names = [*holdall.__all__, *(name for name in vars(holdall.Session) if not name.startswith("_"))]
-    assert [name for name in names if f"`{name}" not in manual] == []
+    names = [*holdall.__all__, *dir(holdall.Session), *dir(holdall.Files)]
+    assert [name for name in names if not name.startswith("_") and f"`{name}" not in manual] == []
 
 
 def test_the_quickstart_does_the_round_trip_on_real_files(environment):

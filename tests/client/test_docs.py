@@ -17,7 +17,10 @@ from tests.support.standins import require_program
 ROOT = Path(__file__).parents[2]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("python", "cli", "workspaces", "messages", "archives", "api")),
+    *(
+        f"docs/{name}.md"
+        for name in ("python", "cli", "workspaces", "history", "messages", "archives", "api")
+    ),
 ]
 # These set the machine up, never end, or need AWS or another program.
 NOT_RUN = re.compile(r"^(make|\.|aws|git|cd|pip|pg_dump|holdall (dev|deploy|doctor))\b|^\. |--follow|jq|^  ")

@@ -12,11 +12,13 @@ from holdall import __version__
 from holdall._errors import HoldallError
 from holdall.cli import (
     archives,
+    by_path,
     deploy,
     dev,
     doctor,
     events,
     files,
+    history,
     messages,
     sessions,
     tenants,
@@ -33,7 +35,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.add_typer(sessions.app, name="session")
-for group in (dev, tokens, files, workspaces, messages, events, archives, tenants, deploy, doctor):
+for group in (
+    dev,
+    tokens,
+    files,
+    by_path,
+    workspaces,
+    history,
+    messages,
+    events,
+    archives,
+    tenants,
+    deploy,
+    doctor,
+):
     app.add_typer(group.app)
 
 

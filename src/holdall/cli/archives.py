@@ -7,7 +7,7 @@ import typer
 
 from holdall.cli.connection import open_session
 from holdall.cli.output import progress_bar
-from holdall.cli.parameters import AsJson, Force, Output, SessionId
+from holdall.cli.parameters import AsJson, At, Force, Output, SessionId
 from holdall.cli.saving import save
 
 app = typer.Typer()
@@ -22,6 +22,7 @@ def archive(
     ext: Annotated[list[str] | None, typer.Option(help="Only these extensions.")] = None,
     mime: Annotated[list[str] | None, typer.Option(help="Only these types or prefixes.")] = None,
     prefix: Annotated[str, typer.Option(help="Only paths that start like this.")] = "",
+    at: At = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
@@ -34,9 +35,10 @@ def archive(
                     include_ext=extensions,
                     include_mime=types,
                     prefix=prefix,
+                    at=at,
                     on_build=lambda done: progress(int(done * _STEPS), _STEPS),
                 )
         download = partial(
-            session.download_archive, include_ext=extensions, include_mime=types, prefix=prefix
+            session.download_archive, include_ext=extensions, include_mime=types, prefix=prefix, at=at
         )
         save(download, output, force=force, as_json=as_json)

@@ -1,5 +1,6 @@
 """`holdall upload`, `uploads`, `ls`, `get`, `versions`, `cp` and `rm`."""
 
+import re
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -9,15 +10,17 @@ from typing import Annotated
 import typer
 
 import holdall
-from holdall._errors import HoldallError, PartlyUploaded
+from holdall._errors import HoldallError, InvalidRequest, PartlyUploaded
 from holdall.cli.connection import open_session
 from holdall.cli.output import complain, print_json, print_table, progress_bar, readable_size, readable_time
-from holdall.cli.parameters import AsJson, AttachmentId, AttachmentIds, Force, Output, SessionId, Yes, confirm
+from holdall.cli.parameters import AsJson, At, AttachmentIds, Force, IdOrPath, Output, SessionId, Yes, confirm
 from holdall.cli.saving import save
 
 app = typer.Typer()
 
 _HEADINGS = ("ID", "SIZE", "TYPE", "NAME")
+# A path that looks like an id is written with `./` before it.
+_ID = re.compile("[0-9a-f]{32}")
 
 
 @app.command()
@@ -71,9 +74,21 @@ def uploads(
 
 
 @app.command()
-def ls(session_id: SessionId, as_json: AsJson = False) -> None:
-    """List a session's files."""
+def ls(
+    session_id: SessionId,
+    path: Annotated[
+        str | None, typer.Argument(metavar="[PATH]", help="A folder or a file. Default: every file.")
+    ] = None,
+    recursive: Annotated[bool, typer.Option("--recursive", "-r", "-R", help="Subfolders too.")] = False,
+    at: At = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a session's files, or what is at a path."""
     with open_session(session_id) as session:
+        if path is not None or at is not None or recursive:
+            entries = _entries(session, path or "", recursive=recursive or path is None, at=at)
+            print_json(entries) if as_json else print_table(_HEADINGS, map(_entry_row, entries))
+            return
         listing = session.listing()
     if as_json:
         print_json(listing.model_dump(mode="json", exclude={"next_page"}))
@@ -85,22 +100,31 @@ def ls(session_id: SessionId, as_json: AsJson = False) -> None:
 @app.command()
 def get(
     session_id: SessionId,
-    attachment_id: AttachmentId,
+    file: IdOrPath,
     output: Output = None,
     version: Annotated[int | None, typer.Option(help="Default: the latest.")] = None,
+    at: At = None,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
     """Download a file, checked against its hash."""
+    if version is not None and at is not None:
+        raise typer.BadParameter("--version and --at cannot be used together.")
+    if at is not None and _ID.fullmatch(file):
+        raise typer.BadParameter("it needs a path. With an id, use --version.", param_hint="--at")
     with open_session(session_id) as session:
-        save(partial(session.download, attachment_id, version=version), output, force=force, as_json=as_json)
+        if version is not None or _ID.fullmatch(file):
+            download = partial(session.download, _id_of(session, file), version=version)
+        else:
+            download = partial(session.files.download, file, at=at)
+        save(download, output, force=force, as_json=as_json)
 
 
 @app.command()
-def versions(session_id: SessionId, attachment_id: AttachmentId, as_json: AsJson = False) -> None:
+def versions(session_id: SessionId, file: IdOrPath, as_json: AsJson = False) -> None:
     """List a file's versions, oldest first."""
     with open_session(session_id) as session:
-        history = session.versions(attachment_id)
+        history = session.versions(_id_of(session, file))
     if as_json:
         print_json(history)
     else:
@@ -133,16 +157,44 @@ def cp(
 
 @app.command()
 def rm(
-    session_id: SessionId, attachment_ids: AttachmentIds, yes: Yes = False, as_json: AsJson = False
+    session_id: SessionId,
+    files: Annotated[list[str], typer.Argument(metavar="ID|PATH...", help="Files' ids or paths.")],
+    yes: Yes = False,
+    as_json: AsJson = False,
 ) -> None:
-    """Erase files, with every version."""
-    distinct = list(dict.fromkeys(attachment_ids))
+    """Erase files, with every version. `trash` is the deletion that can be undone."""
     with open_session(session_id) as session:
+        distinct = list(dict.fromkeys(_id_of(session, file) for file in files))
         confirm(f"Erase {len(distinct)} file(s) from {session.id}, with every version?", yes=yes)
         for attachment_id in distinct:
             session.purge(attachment_id)
     if as_json:
         print_json({"purged": distinct})
+
+
+def _id_of(session: "holdall.Session", file: str) -> str:
+    """A deleted file's path still leads to its id, since its versions remain."""
+    if _ID.fullmatch(file):
+        return file
+    entry = session.files.stat(file, deleted=True)
+    if entry.type == "folder" or not entry.attachment_id:
+        raise InvalidRequest(f"'{file}' is a folder, not a file.")
+    return entry.attachment_id
+
+
+def _entries(
+    session: "holdall.Session", path: str, *, recursive: bool, at: str | None
+) -> "list[holdall.Entry]":
+    entry = session.files.stat(path, at)
+    return session.files.list(path, recursive, at) if entry.type == "folder" else [entry]
+
+
+def _entry_row(entry: "holdall.Entry") -> tuple[str | None, ...]:
+    if entry.type == "folder":
+        return "-", "-", "folder", f"{entry.path}/"
+    if entry.type == "link":
+        return entry.attachment_id, "-", "link", f"{entry.path} -> {entry.target}"
+    return entry.attachment_id, readable_size(entry.size), entry.mime_type, entry.path
 
 
 def _shown_name(record: "holdall.Record") -> str:

@@ -9,9 +9,30 @@ from contextlib import contextmanager
 from holdall._progress import OnProgress
 from holdall_service.protocol.names import printable
 
+_PATHS_SHOWN = 50
+
 
 def say(text: object) -> None:
     print(printable(str(text)), flush=True)
+
+
+def as_text(data: bytes) -> str | None:
+    """None unless it is UTF-8 with no zero byte."""
+    try:
+        return None if b"\0" in data else data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def say_text(text: str) -> None:
+    """Like `say`, but keeps lines and tabs."""
+    for line in text.removesuffix("\n").split("\n") if text else ():
+        print("\t".join(map(printable, line.removesuffix("\r").split("\t"))))
+
+
+def print_paths(verb: str, paths: Sequence[str]) -> None:
+    for path in paths if len(paths) <= _PATHS_SHOWN else [f"{len(paths)} files (--json lists them)"]:
+        say(f"{verb}  {path}")
 
 
 def complain(text: str) -> None:

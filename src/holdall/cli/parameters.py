@@ -9,8 +9,11 @@ import typer
 from holdall_service.protocol.origins import origins_in
 
 SessionId = Annotated[str, typer.Argument(metavar="SESSION", help="A session's id.", show_default=False)]
-AttachmentId = Annotated[str, typer.Argument(metavar="ID", help="A file's id, as `ls` shows it.")]
+IdOrPath = Annotated[str, typer.Argument(metavar="ID|PATH", help="A file's id or its path.")]
 AttachmentIds = Annotated[list[str], typer.Argument(metavar="ID...", help="Files' ids, as `ls` shows them.")]
+Node = Annotated[str | None, typer.Option("--node", metavar="ID", help="The node that the events name.")]
+POINT_HELP = "A point in history: a number from `log`, or a checkpoint's name."
+At = Annotated[str | None, typer.Option("--at", metavar="POINT", help=f"{POINT_HELP} Default: now.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Output = Annotated[
     str | None,

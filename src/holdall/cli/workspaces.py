@@ -12,13 +12,12 @@ import typer
 import holdall
 from holdall.cli.child import run_child
 from holdall.cli.connection import open_session
-from holdall.cli.output import complain, print_json, progress_bar, say
-from holdall.cli.parameters import AsJson, SessionId
+from holdall.cli.output import complain, print_json, print_paths, progress_bar
+from holdall.cli.parameters import AsJson, Node, SessionId
 
 app = typer.Typer()
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="The workspace's folder.", show_default=False)]
-Node = Annotated[str | None, typer.Option("--node", metavar="ID", help="The node that the events name.")]
 Include = Annotated[
     list[str] | None, typer.Option(metavar="PATTERN", help="Take what is skipped by default. Repeatable.")
 ]
@@ -27,7 +26,6 @@ Exclude = Annotated[
     typer.Option(metavar="PATTERN", help="Skip this too, in gitignore's syntax. Repeatable."),
 ]
 Gitignore = Annotated[bool, typer.Option("--gitignore", help="Also skip what .gitignore files name.")]
-_PATHS_SHOWN = 50
 
 
 @app.command()
@@ -149,9 +147,7 @@ def _print(report: holdall.Pushed | holdall.Pulled, *, as_json: bool) -> None:
         print_json(fields | records)
         return
     for verb in ("created", "updated", "deleted", "written", "removed", "changed"):
-        paths = fields.get("links_and_folders" if verb == "changed" else verb, [])
-        for path in paths if len(paths) <= _PATHS_SHOWN else [f"{len(paths)} files (--json lists them)"]:
-            say(f"{verb}  {path}")
+        print_paths(verb, fields.get("links_and_folders" if verb == "changed" else verb, []))
     _print_problems(report)
 
 

@@ -14,19 +14,6 @@ from holdall.cli import main
 HOLDALL = [sys.executable, "-W", "error", "-m", "holdall"]
 
 
-@pytest.fixture
-def cli(environment, capsys):
-    """Runs a command that must succeed in silence but for its output, which is decoded if it is JSON."""
-
-    def run(*args):
-        status = main(args)
-        out, err = capsys.readouterr()
-        assert (status, err) == (0, "")
-        return json.loads(out) if "--json" in args else out
-
-    return run
-
-
 def test_the_round_trip(cli):
     Path("report.csv").write_text("a,b\n1,2\n")
     assert cli("session", "create", "demo") == "demo\n"
@@ -66,7 +53,7 @@ def test_sessions_are_copied_between_closed_and_deleted(cli, session, connect):
         ("upload {s} absent\x1b[2J.txt", "No such file"),
         ("upload {s} .", "a folder"),
         ("upload {s} -", "--name"),
-        ("get {s} a.txt", "not the id of any attachment"),
+        ("get {s} absent.txt", "absent.txt"),
         ("get {s} {id}", "--force"),
         ("get {s} {id} -o a.txt/inside", "Cannot write"),
         ("events {s} --after 9", "9"),
