@@ -9,7 +9,7 @@ from typing import Any
 from holdall._arguments import At, StoredPath, path_of, point_or_now
 from holdall._destinations import Destination, Where
 from holdall._downloads import RemoteFile, fetched, saved
-from holdall._errors import Conflict, InvalidRequest
+from holdall._errors import Conflict
 from holdall._http import Api, Query, checked
 from holdall._progress import OnProgress
 from holdall._uploads.sources import Source
@@ -185,7 +185,7 @@ class AsyncFiles:
         entry = await self._api.get(f"{self._route}/file", LinkedEntry, query)
         if entry.type != "file":
             detail = f"'{path_of(path) or '.'}' is a {entry.type}, not a file."
-            raise InvalidRequest(detail, code=Code.INVALID_PATH.value)
+            raise Conflict(detail, code=Code.PATH_CONFLICT.value)
         return entry
 
     def _stored(self, entry: LinkedEntry) -> RemoteFile:

@@ -70,7 +70,7 @@ def test_folders_are_made_copied_moved_and_deleted(session):
     assert files.mkdir("a/empty") == files.mkdir("a/empty/")
     with pytest.raises(Conflict, match="a file is there"):
         files.mkdir("a/x")
-    with pytest.raises(InvalidRequest, match="a folder"):
+    with pytest.raises(Conflict, match="a folder"):
         files.read("a")
     files.copy("a", "b")
     with pytest.raises(Conflict):

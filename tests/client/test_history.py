@@ -88,6 +88,15 @@ def test_a_long_operation_is_followed_to_its_end_and_done_once(session, relay):
     assert [each.session_id for each in session.forks()] == [branch.id] == ["branch"]
 
 
+@pytest.mark.slow
+def test_a_restore_that_outlasts_its_request_gives_its_whole_result(session, here, relay, adjust):
+    fill("a", dict.fromkeys("abcdef", b"x"))
+    here.push()
+    adjust(longest_wait_seconds=0, edit_steps=1)
+    assert session.restore(0).deleted == list("abcdef")
+    assert any("hop" in each.query for each in relay.requests)
+
+
 def test_an_archive_shows_an_earlier_point(session):
     first = session.files.write("x", b"one")
     session.files.write("x", b"two")

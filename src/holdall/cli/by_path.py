@@ -120,5 +120,6 @@ def _new_path(session: holdall.Session, old: str, new: str) -> str:
     """As in a shell, a folder receives what is moved to it. A final slash names one that may be new."""
     is_folder = new.endswith("/")
     with suppress(NotFound):
-        is_folder = is_folder or session.files.stat(new).type == "folder"
+        if (entry := session.files.stat(new, follow=True)).type == "folder":
+            is_folder, new = True, entry.path
     return str(PurePosixPath(new, PurePosixPath(old).name)) if is_folder else new

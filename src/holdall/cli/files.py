@@ -185,8 +185,8 @@ def _id_of(session: "holdall.Session", file: str) -> str:
 def _entries(
     session: "holdall.Session", path: str, *, recursive: bool, at: str | None
 ) -> "list[holdall.Entry]":
-    entry = session.files.stat(path, at)
-    return session.files.list(path, recursive, at) if entry.type == "folder" else [entry]
+    entry = session.files.stat(path, at, follow=path.endswith("/"))
+    return session.files.list(entry.path, recursive, at) if entry.type == "folder" else [entry]
 
 
 def _entry_row(entry: "holdall.Entry") -> tuple[str | None, ...]:

@@ -35,6 +35,15 @@ def test_files_are_written_read_copied_and_moved_by_path(run, session, monkeypat
     assert Path(run("get", "a.txt", "--at", "1").strip()).read_bytes() == b"one\r\n"
 
 
+def test_a_link_to_a_folder_is_entered_as_in_a_shell(run, here):
+    fill("a", {"d/x": b"x", "y": b"y"})
+    Path("a/link").symlink_to("d")
+    here.push()
+    run("mv", "y", "link")
+    assert run("ls", "link").endswith("link -> d\n")
+    assert [each["path"] for each in run("ls", "link/", "--json")] == ["d/x", "d/y"]
+
+
 def test_a_deleted_files_path_leads_to_its_versions_and_erases_them(run, session):
     name = "0" * 32
     file_id = session.files.write(name, b"secret").attachment_id
@@ -56,6 +65,7 @@ def test_the_printed_undo_works_and_leaves_later_work_alone(cli, run, session):
     assert stored(session) == {"-it's here": b"one", "later": b"two"}
 
 
+@pytest.mark.slow
 def test_checkpoints_log_forks_and_pruning(run, session):
     session.files.write("a", b"one", node_id="coder")
     assert run("checkpoint", "first", "--json")["sequence"] == 1
