@@ -104,14 +104,13 @@ class AsyncFiles:
 
         With `if_version` it raises `Conflict` unless the path is at that version. 0 means that it is free.
         """
-        fields = {
+        declared = {
             "path": path_of(path),
             "if_version": if_version,
             "mime_type": mime_type,
             "metadata": metadata,
             "executable": executable,
         }
-        declared = {name: value for name, value in fields.items() if value is not None}
         changed = await registering.register(
             self._api, self._workspace_route, self._uploader, source, declared, node_id=node_id, describe=True
         )

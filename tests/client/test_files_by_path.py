@@ -125,3 +125,12 @@ def test_asyncio_has_the_same_files_and_forks(through_relay):
             return await (await session.fork()).files.read("a")
 
     assert asyncio.run(main()) == b"a"
+
+
+def test_a_write_keeps_a_script_executable_and_spares_a_folder(session):
+    session.files.write("run.sh", b"one", executable=True)
+    assert session.files.write("run.sh", b"two").mode == 0o755
+    assert session.files.write("run.sh", b"two", executable=False).mode == 0o644
+    session.files.mkdir("out")
+    with pytest.raises(Conflict, match="both a file and a folder"):
+        session.files.write("out", b"a file")

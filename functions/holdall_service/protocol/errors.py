@@ -95,8 +95,8 @@ class Refusal(Exception):
 
 class VersionConflict(Refusal):
     def __init__(self, paths: list[str]) -> None:
-        others = f" and {len(paths) - 1} more have" if len(paths) > 1 else " has"
-        detail = f"'{paths[0]}'{others} changed since the version that you named. Nothing was written."
+        others = f" and {len(paths) - 1} more are" if len(paths) > 1 else " is"
+        detail = f"'{paths[0]}'{others} not at the version that you named. Nothing was written."
         super().__init__(Code.VERSION_CONFLICT, detail, paths=paths)
 
 

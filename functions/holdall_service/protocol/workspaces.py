@@ -24,7 +24,7 @@ class Change(Packed):
     link: Path | None = Field(None, description="A symbolic link's target: relative, and in the workspace.")
     folder: bool = False
     delete: bool = False
-    executable: bool = False
+    executable: bool | None = Field(False, description="Null: as before.")
     mode: int | None = Field(
         None, ge=0, le=0o777, description="Permission bits. Absent: as before, with `executable` applied."
     )

@@ -104,7 +104,7 @@ class Versioning:
             and (not change.mime_type or current.mime_type == entry.mime_type)
         ):
             self._leave_unchanged(path)
-        elif clash := tree.clash(path, is_folder=change.folder):
+        elif clash := tree.clash(path, is_folder=change.folder) or self._unseen_folder(change, current):
             if not self._mark:
                 raise file_and_folder(clash)
             return clash
@@ -115,6 +115,11 @@ class Versioning:
         else:
             return path
         return None
+
+    def _unseen_folder(self, change: Change, current: FileEntry | None) -> str | None:
+        """An empty folder gives way only to a push, or to a write that names its version."""
+        is_blind = not self._mark and change.if_version is None and not change.folder
+        return change.path if is_blind and current and current.form == "folder" else None
 
     def _add_conflict_copies(self, conflicting: list[tuple[Change, str]]) -> None:
         for attempt in itertools.count(1):
@@ -207,6 +212,8 @@ def _inherit(entry: FileEntry, old: FileEntry, change: Change) -> None:
         entry.name = old.name
     if change.description is None:
         entry.description = old.description
+    if change.mode is None and change.executable is None:
+        entry.executable = old.executable
     if change.mode is None and old.mode is not None:
         entry.mode = old.mode
         if entry.executable != old.executable:
