@@ -20,6 +20,15 @@ def pull(session: Session, folder: Path) -> None:
     session.workspace(folder).pull()
 
 
+def undo(session: Session, point: int, folder: Path) -> None:
+    session.restore(point)
+    session.workspace(folder).pull()
+
+
+def fork(session: Session) -> str:
+    return session.fork().id
+
+
 def upload_many(session: Session, paths: list[Path]) -> list[Attachment]:
     return session.upload_many(paths)
 

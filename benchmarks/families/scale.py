@@ -26,6 +26,7 @@ from holdall_infra.local import LocalStack
 SIZES = (10, 50_000)
 # Calls whose time must not grow with the session.
 _FLAT = ("meta", "read", "events", "upload")
+_BY_PATH = ("files.stat", "files.read", "files.list")
 _COMMITS = 200
 _IDLE_SECONDS = 5
 
@@ -49,7 +50,17 @@ def every_call(rig: Rig) -> Result:
         run=Run(label="Holdall", started=0, seconds=large, exchanges=[]),
         peers=[Run(label="the same calls at 10 files", started=0, seconds=small, exchanges=[])],
         figures=figures,
-        goals=[Goal(f"time of {', '.join(_FLAT)} / that at 10 files", large / small, at_most=1.25)],
+        goals=[
+            Goal(f"time of {', '.join(_FLAT)} / that at 10 files", large / small, at_most=1.25),
+            *(
+                Goal(
+                    f"{name} / that at 10 files",
+                    figures[f"{name} at {SIZES[-1]}"] / figures[f"{name} at {SIZES[0]}"],
+                    at_most=1.5,
+                )
+                for name in (*_BY_PATH, "unchanged pull")
+            ),
+        ],
     )
 
 
@@ -124,6 +135,8 @@ def _time_each(rig: Rig, session: Session, folder: Path, http: httpx.Client) -> 
     )
 
     path = f"/api/sessions/{session.id}"
+    one_folder = "lib/package0/dist/part0"
+    one_file = f"{one_folder}/m0.js"
     begin = route("POST", f"{path}/uploads", json={"files": [{"name": "a", "size": 1}]})
 
     def step() -> None:
@@ -164,12 +177,24 @@ def _time_each(rig: Rig, session: Session, folder: Path, http: httpx.Client) -> 
         "prompt": lambda: session.prompt(target / "prompt"),
         "copy": lambda: session.copy_from(session.id, [file_id]),
         "unchanged push": workspace.push,
+        "files.stat": lambda: session.files.stat(one_file),
+        "files.read": lambda: session.files.read(one_file),
+        "files.list": lambda: session.files.list(one_folder),
+        "files.read at a point": lambda: session.files.read(one_file, at=int(last)),
+        "files.write": lambda: session.files.write("one.bin", os.urandom(1000)),
+        "files.copy": lambda: session.files.copy(one_folder, os.urandom(4).hex()),
+        "read by path route": route("GET", f"{path}/files/{one_file}"),
+        "checkpoint": lambda: session.checkpoint(f"c{os.urandom(4).hex()}"),
+        "diff": lambda: session.diff(int(last)),
+        "history": lambda: session.history(limit=10),
     }
     for name, call in quick.items():
-        timed(name, call, tries=5 if name in _FLAT else 3)
+        timed(name, call, tries=5 if name in _FLAT + _BY_PATH else 3)
     timed("listing", session.listing)
     timed("pull", session.workspace(target / "pulled").pull)
-    timed("unchanged pull", session.workspace(target / "pulled").pull)
+    timed("unchanged pull", session.workspace(target / "pulled").pull, tries=3)
+    timed("files.list, recursive", lambda: session.files.list(recursive=True))
+    timed("fork", session.fork)
     timed("archive", session.archive)
     timed("download route, cached", route("GET", f"{path}/download"))
     timed("all events", lambda: list(session.events()))
@@ -194,6 +219,11 @@ def _time_each(rig: Rig, session: Session, folder: Path, http: httpx.Client) -> 
         "push": [session.id, folder],
         "pull": [session.id, target / "pulled"],
         "run": [session.id, folder, "--", "touch", "new"],
+        "cat": [session.id, one_file],
+        "mv": [session.id, "one.bin", "two.bin"],
+        "log": [session.id],
+        "diff": [session.id, last],
+        "restore": [session.id, last],
         "rm": [session.id, upload_id, "--yes"],
     }
     for name, arguments in commands.items():
@@ -201,6 +231,8 @@ def _time_each(rig: Rig, session: Session, folder: Path, http: httpx.Client) -> 
     small_files = [File(os.urandom(10_000), name="a.bin") for _ in range(200)]
     timed("upload_many", lambda: session.upload_many(small_files))
     timed("purge", lambda: session.purge(file_id))
+    timed("move of every file", lambda: session.files.move("lib", "moved"))
+    timed("prune", lambda: session.prune(keep_versions=1))
     timed("holdall watch", watch_once)
     separate = [write_random(target / "separate" / f"{number}.bin", 10_000) for number in range(200)]
     timed("separate uploads", lambda: actions.upload_each(session, separate))

@@ -3,6 +3,7 @@
 It changes no byte, so a URL that was signed for the relay's address is valid behind it.
 """
 
+import math
 import multiprocessing
 import socket
 import threading
@@ -41,7 +42,7 @@ class Relay:
         return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
     def set_rate(self, bytes_per_second: float) -> float:
-        """Applies to each direction of every link. Returns the previous rate."""
+        """For each direction of every link. Infinity also ends the delay. Returns the previous rate."""
         before, self._rate = self._rate, bytes_per_second
         return before
 
@@ -57,7 +58,7 @@ class Relay:
             while True:
                 request = caller.head()
                 started = time.monotonic()
-                time.sleep(DELAY_SECONDS[target])
+                time.sleep(DELAY_SECONDS[target] if self._rate < math.inf else 0)
                 if server is None or server.has_hung_up():
                     connection.close()
                     server = connection.enter_context(Wire(socket.create_connection(("127.0.0.1", port))))

@@ -23,7 +23,17 @@ def root(tmp_path):
 
 @pytest.fixture
 def entries():
-    calls = ("meta", "read", "step", "listing", "all events", "pull", "archive")
+    calls = (
+        "meta",
+        "read",
+        "step",
+        "listing",
+        "all events",
+        "pull",
+        "archive",
+        "files.list",
+        "unchanged pull",
+    )
     figures = {f"{call} at 50000": 7 for call in calls}
     figures |= {"ready_seconds": 88, "local_mode_seconds": 9, "sweeper_usd": 0.5}
     for sessions in (1000, 100_000, 10_000_000):
