@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from holdall_service.protocol.limits import MIB
+from holdall_service.protocol.limits import KIB, MIB
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,8 @@ class Tunables:
     unfolded_entries: int = 256
     """Past either of these, a job makes a new fold."""
     segment_rows: int = 128
+    small_fold_bytes: int = 256 * KIB
+    """A fold whose sections are no larger is read in one request."""
     edit_steps: int = 1000
     """A restore, move, copy or deletion of more paths takes several commits, in a worker."""
     rewriting_seconds: float = 600

@@ -5,7 +5,13 @@ from tests.support import backstage
 from tests.support.tenants import HttpSession, ok
 
 # Small enough that a handful of files is folded, in several segments, and edited in several commits.
-SMALL = {"unfolded_commits": 1, "unfolded_entries": 4, "segment_rows": 2, "edit_steps": 2}
+SMALL = {
+    "unfolded_commits": 1,
+    "unfolded_entries": 4,
+    "segment_rows": 2,
+    "small_fold_bytes": 0,
+    "edit_steps": 2,
+}
 
 
 def get(session, route, **params):

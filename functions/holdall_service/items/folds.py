@@ -33,6 +33,8 @@ class Fold:
     bundle_id: str
     sequence: int
     directory: Span
+    first_read: int
+    """A reader begins with everything from this offset on: the directory, or a small fold's sections."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -81,7 +81,8 @@ def _laid_out(session: Session) -> tuple[bytes, Fold]:
     for blob, packed in blobs.packed_members(session.service, session.head.sid, scattered):
         offsets[folds.copy_key(scattered[blob])] = len(data)
         data.extend(packed)
-    segments = batches(rows, session.service.tunables.segment_rows)
+    tunables, sections_start = session.service.tunables, len(data)
+    segments = batches(rows, tunables.segment_rows)
     directory = Directory(
         first_keys=[each[0].key for each in segments],
         segments=[
@@ -96,11 +97,13 @@ def _laid_out(session: Session) -> tuple[bytes, Fold]:
         citations=add(Citations(sorted(manifest.cited()))),
         copies=add(Copies(offsets)) if offsets else Span(0, 0),
     )
+    last = add(directory)
     fold = Fold(
         format=folds.FORMAT,
         bundle_id=folds.new_id(manifest.sequence),
         sequence=manifest.sequence,
-        directory=add(directory),
+        directory=last,
+        first_read=sections_start if len(data) - sections_start <= tunables.small_fold_bytes else last.offset,
     )
     return bytes(data), fold
 

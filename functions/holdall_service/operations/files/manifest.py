@@ -4,28 +4,29 @@ An earlier point is the present with later changes taken back, or the log's star
 """
 
 import heapq
-from bisect import bisect_left, bisect_right
+import operator
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import partial
 from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from holdall_service.aws.bucket import Bucket, Missing
-from holdall_service.items import folds, keys
+from holdall_service.aws.bucket import Missing
+from holdall_service.aws.concurrency import in_parallel
+from holdall_service.items import folds
 from holdall_service.items.entries import Blob, FileEntry, MessageEntry
-from holdall_service.items.folds import Citations, Copies, Directory, Segment, Span
+from holdall_service.items.folds import Segment
 from holdall_service.operations.files import points
+from holdall_service.operations.files.fold_reader import FoldReader
 from holdall_service.operations.store.session import Session
-from holdall_service.protocol.limits import MIB
 from holdall_service.protocol.paths import folders_of
-from holdall_service.protocol.runs import runs
 
-_READ_BYTES = 2 * MIB
-_AFTER_EVERY_NAME = "\U0010ffff" * 2
+# Sorts after every name, since a path has 1,024 bytes at most.
+_LAST = "\U0010ffff" * 257
+_KEY = operator.itemgetter(0)
 
 
 class Row(NamedTuple):
@@ -37,17 +38,26 @@ class Row(NamedTuple):
     """How many entries lie in it, at any depth."""
 
 
+class _Changes(NamedTuple):
+    """What differs from the fold."""
+
+    by_id: dict[str, FileEntry | None]
+    rows: list[Row]
+    """The changed entries, and how many entries each folder has gained."""
+    cited: set[tuple[str, int]]
+
+
 class Manifest:
     """For one operation. It never shows what has been purged, and may show what has been pruned."""
 
     def __init__(self, session: Session, at: int | None = None) -> None:
         self._session = session
-        self._head = session.head
-        self.sequence = self._head.sequence if at is None else at
-        self._is_early = self.sequence < self._head.files_sequence - self.sequence
-        self._fold = None if self._is_early else self._head.usable_fold
-        self._segments: dict[Span, memoryview] = {}
-        self._read_changes()
+        self._head = head = session.head
+        self.sequence = head.sequence if at is None else at
+        self._is_early = self.sequence < head.files_sequence - self.sequence
+        fold = None if self._is_early else head.usable_fold
+        self._fold = FoldReader(session.service.bucket, head.sid, fold) if fold else None
+        self._known_changes: _Changes | None = None
 
     def rows(self, folder: str = "", *, recursive: bool = True, after: str = "") -> Iterator[Row]:
         """In the order of their sort keys, from the one that follows the path `after`."""
@@ -66,47 +76,47 @@ class Manifest:
 
     def require_kept(self, folder: str = "", *, recursive: bool = True) -> None:
         """Only a version that has since been replaced can have been pruned, so the fold is not read."""
-        prefix = folds.key_prefix(folder, recursive=recursive)
-        pruned = (each for each in self._changed.values() if each and each.pruned)
-        points.require_kept(each for each in pruned if folds.sort_key(each.relative_path).startswith(prefix))
+        if self._head.rewrites and self.sequence < self._head.files_sequence:
+            prefix = folds.key_prefix(folder, recursive=recursive)
+            points.require_kept(row.entry for row in _within(self._changes().rows, prefix, prefix + _LAST))
 
     def cited(self) -> set[tuple[str, int]]:
         """The versions that messages cite. Only for the present."""
         if self._fold and self._head.last_message:
             try:
-                return self._cited.union(self._section(Citations, self._directory.citations).cited)
+                return self._changes().cited.union(self._fold.cited())
             except Missing:
                 self._do_without_the_fold()
-        return self._cited
+        return self._changes().cited
 
     def nearest(self, blob: Blob) -> Blob:
         """The fold's copy of a small file, if it has one, so that many take one read. Good for an hour."""
-        if self._fold and (offset := self._copies.get(folds.copy_key(blob))) is not None:
-            return replace(blob, object_id=self._fold.bundle_id, offset=offset)
-        return blob
+        return self._fold.copy_of(blob) if self._fold else blob
 
     def gathered(self, entries: Iterable[FileEntry]) -> list[FileEntry]:
         """The entries, each pointing to its `nearest` bytes."""
-        if not self._copies:
-            return list(entries)
         return [
             each if (blob := self.nearest(each.content)) is each.blob else replace(each, blob=blob)
             for each in entries
         ]
 
-    def _read_changes(self) -> None:
-        """Finds what differs from the fold: each id's entry, and how many entries each folder gained."""
+    def _changes(self) -> _Changes:
+        if self._known_changes is None:
+            self._known_changes = self._read_changes()
+        return self._known_changes
+
+    def _read_changes(self) -> _Changes:
         session, head = self._session, self._head
         folded: dict[str, FileEntry | None] = {}
         changed: dict[str, FileEntry | None] = {}
-        self._cited: set[tuple[str, int]] = set()
+        cited: set[tuple[str, int]] = set()
         if self._is_early:
             changed = {new.attachment_id: new for _, new in points.between(session, 0, self.sequence) if new}
         else:
             last = max(head.files_sequence, head.last_message)
             for entry in session.log.entries(self._fold.sequence if self._fold else 0, last):
                 if isinstance(entry, MessageEntry):
-                    self._cited.update(entry.cited)
+                    cited.update(entry.cited)
                 elif isinstance(entry, FileEntry):
                     was_folded = self._fold and entry.change != "created"
                     folded.setdefault(entry.attachment_id, entry if was_folded else None)
@@ -118,71 +128,32 @@ class Manifest:
                 changed[either.attachment_id] = before
         gained = _counted(changed.values())
         gained.subtract(_counted(folded.values()))
-        self._changed = changed
-        self._changed_rows = _rows_of(filter(None, changed.values()), gained)
+        return _Changes(changed, _rows_of(filter(None, changed.values()), gained), cited)
 
     def _do_without_the_fold(self) -> None:
         """A purge has removed it since the head was read."""
-        self._fold = None
-        self._read_changes()
+        self._fold = self._known_changes = None
 
     def _merged(self, prefix: str, last_key: str) -> Iterator[Row]:
-        start, stop = max(prefix, last_key + "\0"), prefix + _AFTER_EVERY_NAME
-        changed = _within(self._changed_rows, start, stop)
-        for key, parts in groupby(heapq.merge(self._folded(start, stop), changed, key=_KEY), _KEY):
+        start, stop = max(prefix, last_key + "\0"), prefix + _LAST
+        segments: Iterable[Segment] = ()
+        if self._fold:
+            # The fold and the log after it are read side by side.
+            steps: list[Callable[[], Any]] = [partial(self._fold.segments, start, stop), self._changes]
+            segments, _ = in_parallel(operator.call, steps)
+        changes = self._changes()
+
+        def folded() -> Iterator[Row]:
+            for segment in segments:
+                unchanged = (each for each in segment.entries if each.attachment_id not in changes.by_id)
+                yield from _within(_rows_of(unchanged, segment.folders), start, stop)
+
+        for key, parts in groupby(heapq.merge(folded(), _within(changes.rows, start, stop), key=_KEY), _KEY):
             entry, holds = None, 0
             for part in parts:
                 entry, holds = part.entry or entry, holds + part.holds
             if entry or holds > 0:
                 yield Row(key, part.path, entry, holds)
-
-    def _folded(self, start: str, stop: str) -> Iterator[Row]:
-        if not self._fold:
-            return
-        first_keys = self._directory.first_keys
-        spans = self._directory.segments[
-            max(0, bisect_right(first_keys, start) - 1) : bisect_left(first_keys, stop)
-        ]
-        for run in runs(spans, itemgetter(1), _READ_BYTES):
-            if not self._segments.keys() >= set(run):
-                data = self._read(Span(run[0].offset, sum(each.size for each in run)))
-                self._segments |= {each: data[each.offset - run[0].offset :][: each.size] for each in run}
-            for span in run:
-                segment = folds.unpacked(Segment, self._segments[span])
-                unchanged = (each for each in segment.entries if each.attachment_id not in self._changed)
-                yield from _within(_rows_of(unchanged, segment.folders), start, stop)
-
-    @cached_property
-    def _copies(self) -> dict[str, int]:
-        with suppress(Missing):
-            if self._fold and self._directory.copies.size:
-                return self._section(Copies, self._directory.copies).offsets
-        return {}
-
-    @property
-    def _directory(self) -> Directory:
-        assert self._fold
-        return _directory_of(self._session.service.bucket, self._object_key, self._fold.directory)
-
-    @property
-    def _object_key(self) -> str:
-        assert self._fold
-        return keys.in_bucket(keys.BUNDLES, self._head.sid, self._fold.bundle_id)
-
-    def _section(self, kind: type[folds.Section], span: Span) -> folds.Section:
-        return folds.unpacked(kind, self._read(span))
-
-    def _read(self, span: Span) -> memoryview:
-        return memoryview(self._session.service.bucket.read_range(self._object_key, *span))
-
-
-_KEY = itemgetter(0)
-
-
-@lru_cache(maxsize=32)
-def _directory_of(bucket: Bucket, key: str, span: Span) -> Directory:
-    """A fold never changes, so a warm function saves this read."""
-    return folds.unpacked(Directory, bucket.read_range(key, *span))
 
 
 def _counted(entries: Iterable[FileEntry | None]) -> Counter[str]:
