@@ -4,6 +4,7 @@ import base64
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
+from urllib.parse import quote
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 from mangum import Mangum
@@ -24,6 +25,8 @@ def serving(topics_for: Callable[[str], tuple[str, ...]]) -> Handler[dict[str, A
 
     @observed
     def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+        # API Gateway has already decoded the path, and Mangum decodes this field.
+        event["requestContext"]["http"]["path"] = quote(event["rawPath"])
         response = adapter(runtime.service(), topics_for(event["rawPath"]))(event, context)  # type: ignore[arg-type]
         # Users' files go as base64, JSON ones too, since escapes can make text six times as long.
         if (

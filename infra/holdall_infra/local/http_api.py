@@ -23,7 +23,13 @@ class Route(NamedTuple):
 
     def takes(self, request: Request) -> bool:
         method, _, path = self.key.partition(" ")
-        return method == request.method and bool(compile_path(path)[0].match(request.url.path))
+        return method == request.method and bool(compile_path(path)[0].match(_path(request)))
+
+
+def _path(request: Request) -> str:
+    """An HTTP API decodes the path, even for `rawPath`, and then cuts it at a `?` that was escaped."""
+    decoded: str = request.scope["path"]
+    return decoded.partition("?")[0]
 
 
 def routes_of(
@@ -76,7 +82,7 @@ class HttpApi:
 
 
 def _event(request: Request, route: Route, headers: dict[str, str], body: bytes) -> dict[str, Any]:
-    path = request.scope["raw_path"].decode("latin-1")
+    path = _path(request)
     is_text = headers.get("content-type", "").startswith(("application/json", "text/"))
     return {
         "version": "2.0",
