@@ -60,6 +60,11 @@ Parameters:
     MinValue: 1
     MaxValue: 3600
     Description: How long a presigned upload URL works. Clients ask for fresh ones.
+  MaxShareSeconds:
+    Type: Number
+    Default: 604800
+    MinValue: 1
+    Description: The longest that a link to a shared folder may last.
   IdleSeconds:
     Type: Number
     Default: 0
@@ -169,6 +174,7 @@ Globals:
         HOLDALL_SOCKET_ENDPOINT: !Sub https://${SocketApi}.execute-api.${AWS::Region}.${AWS::URLSuffix}/live
         HOLDALL_ALLOWED_ORIGINS: !Join [",", !Ref AllowedOrigins]
         HOLDALL_UPLOAD_URL_SECONDS: !Ref UploadUrlSeconds
+        HOLDALL_MAX_SHARE_SECONDS: !Ref MaxShareSeconds
         HOLDALL_IDLE_SECONDS: !Ref IdleSeconds
         HOLDALL_CLEAN_ON_CLOSE: !Ref CleanOnClose
         HOLDALL_RETENTION_DAYS: !Ref RetentionDays

@@ -22,6 +22,7 @@ class Settings(BaseModel):
     socket_endpoint: str
     allowed_origins: Annotated[list[str], BeforeValidator(split_commas)]
     upload_url_seconds: int
+    max_share_seconds: int
     limits: Limits
     idle_seconds: int
     clean_on_close: bool

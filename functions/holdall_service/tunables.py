@@ -43,6 +43,10 @@ class Tunables:
     """An idle long-poll reads the head under three times a second."""
     preparing_seconds: float = 15
     """For a projection's images. Those under way then, and the response, must still fit in the 30 s."""
+    search_seconds: float = 10
+    """For one page. The batch of files under way then must still fit in the 30 s."""
+    search_block_bytes: int = 4 * MIB
+    """A multiple of 4, so that a block of UTF-16 or UTF-32 starts on a code unit."""
     verified_in_request_bytes: int = 16 * MIB
     """A larger upload is verified by a worker."""
     secret_recheck_seconds: float = 2

@@ -11,6 +11,8 @@ _WORDS = {
     "uploads": {"uploads", "attachments", "copies"},
     "files": {"uploads", "artifacts", "links"},
     "paths": {"files", "file"},
+    "search": {"search"},
+    "sites": {"shares", "sites"},
     "workspaces": {"workspace"},
     "history": {"checkpoints", "history", "diff", "restore", "forks", "prune"},
     "messages": {"messages", "workflow", "projection"},
