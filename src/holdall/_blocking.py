@@ -133,6 +133,7 @@ class Files(_Facade[AsyncFiles]):
     list = _blocking(AsyncFiles.list)
     stat = _blocking(AsyncFiles.stat)
     read = _blocking(AsyncFiles.read)
+    search = _blocking(AsyncFiles.search)
     download = _blocking(AsyncFiles.download)
     write = _blocking(AsyncFiles.write)
     mkdir = _blocking(AsyncFiles.mkdir)
@@ -187,6 +188,7 @@ class Session(_History):
         return Session(self.client, self._loop.run(lambda: self._inner.fork(at, session_id, history)))
 
     register = _blocking(AsyncSession.register)
+    share = _blocking(AsyncSession.share)
     info = _blocking(AsyncSession.info)
     close = _blocking(AsyncSession.close)
     delete = _blocking(AsyncSession.delete)

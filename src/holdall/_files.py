@@ -12,6 +12,7 @@ from holdall._downloads import RemoteFile, fetched, saved
 from holdall._errors import Conflict
 from holdall._http import Api, Query, checked
 from holdall._progress import OnProgress
+from holdall._search import AsyncSearch
 from holdall._uploads.sources import Source
 from holdall._uploads.uploader import Uploader
 from holdall._workspace import registering, sending
@@ -23,7 +24,7 @@ from holdall_service.protocol.workspaces import Changed
 _PAGE = 10_000
 
 
-class AsyncFiles:
+class AsyncFiles(AsyncSearch):
     """Get one from `AsyncSession.files`. `at` is a point in the session's history, and defaults to now."""
 
     def __init__(self, api: Api, route: str, uploader: Uploader) -> None:

@@ -33,7 +33,9 @@ from holdall_service.protocol.events import ArchiveEvent, ArtifactEvent, Message
 from holdall_service.protocol.files import Edited, Entry
 from holdall_service.protocol.history import Checkpoint, Difference, HistoryItem, Pruned
 from holdall_service.protocol.messages import Message
+from holdall_service.protocol.search import Match
 from holdall_service.protocol.sessions import Config, Erasure, SessionInfo, Usage
+from holdall_service.protocol.sites import Share
 from holdall_service.protocol.tokens import Token
 from holdall_service.protocol.uploads import PendingUpload, Upload
 from holdall_service.protocol.workspaces import ChangeResult
@@ -70,6 +72,7 @@ __all__ = [
     "LimitExceeded",
     "Listing",
     "LocalFileError",
+    "Match",
     "Message",
     "MessageEvent",
     "Meta",
@@ -86,6 +89,7 @@ __all__ = [
     "Session",
     "SessionEvent",
     "SessionInfo",
+    "Share",
     "Skipped",
     "Step",
     "Token",

@@ -8,7 +8,7 @@ import re
 _CHATTY_LOGGERS = ("httpx", "httpcore.http11", "holdall.socket", "holdall")
 _SIGNED_QUERY = re.compile(r"""\?[^\s'"?]*(?:signature|token)=[^\s'"]*""", re.IGNORECASE)
 # Also percent-encoded, as in a proxy's redirect to its sign-in page.
-_TICKET = re.compile(r"(api(?:/|%2F)links(?:/|%2F))[\w.-]+", re.IGNORECASE)
+_TICKET = re.compile(r"(api(?:/|%2F)(?:links|sites)(?:/|%2F))[\w.-]+", re.IGNORECASE)
 
 
 def redact_logs() -> None:

@@ -20,6 +20,7 @@ from holdall._files import AsyncFiles
 from holdall._history import AsyncHistory
 from holdall._http import Api, Query, checked
 from holdall._progress import OnProgress
+from holdall._sharing import AsyncSharing
 from holdall._uploads.resume_notes import ResumeNotes
 from holdall._uploads.sources import File, Source
 from holdall._uploads.uploader import Uploader
@@ -40,7 +41,7 @@ from holdall_service.protocol.uploads import PendingUpload, PendingUploads, Uplo
 from holdall_service.protocol.workspaces import ChangeResult
 
 
-class AsyncSession(AsyncHistory):
+class AsyncSession(AsyncHistory, AsyncSharing):
     """Get one from `AsyncHoldall.create_session` or `AsyncHoldall.session`."""
 
     def __init__(
