@@ -16,6 +16,7 @@ from holdall_infra.local.bucket_port import BucketPort
 from holdall_infra.local.data_folder import LocalModeError
 from holdall_infra.local.http_api import HttpApi, gateway_error
 from holdall_infra.local.socket_api import FRAME_BYTES, SocketApi
+from holdall_service.protocol.sites import SITES_PATH
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 
@@ -59,7 +60,9 @@ class FrontDoor:
         if connection.headers.get("host", "").partition(":")[0] not in _LOOPBACK_NAMES:
             return "Local mode answers only as 127.0.0.1 or localhost."
         origin = connection.headers.get("origin")
-        if is_api and origin and not {origin, "*"} & set(self.origins):
+        # A shared page has no origin, and its link is its own authority.
+        is_site = connection.scope["type"] == "http" and connection.scope["path"].startswith(SITES_PATH)
+        if is_api and not is_site and origin and not {origin, "*"} & set(self.origins):
             return "This origin is not allowed. Start local mode with --allow-origin."
         return None
 

@@ -16,7 +16,7 @@ from tests.support.tenants import Tenant, next_frame, ok, refusal
 
 EVERY_ROUTE = [route for router in routers(EVERY_TOPIC) for route in router.routes]
 ROUTES = {route.name: route for route in EVERY_ROUTE if route.methods != {"HEAD"}}
-PUBLIC = {"reference", "follow_link", "workbench", "workbench_asset"}
+PUBLIC = {"reference", "follow_link", "serve_site", "workbench", "workbench_asset"}
 
 
 class Call(NamedTuple):
@@ -60,6 +60,8 @@ CALLS = {
     "list_folder": Call("read"),
     "read_path": Call("read"),
     "read_any_path": Call("read", lambda _: {"params": {"path": "notes.txt"}}),
+    "search_files": Call("read", lambda _: {"params": {"text": "notes"}}),
+    "share_folder": Call("read", lambda _: {"json": {"folder": ""}}),
     "create_checkpoint": Call("workspace", lambda _: {"json": {"name": "another"}}),
     "list_checkpoints": Call("read"),
     "delete_checkpoint": Call("admin", lambda _: {"params": {"name": "start"}}),

@@ -368,6 +368,126 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/sessions/{session_id}/files": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Folder
+         * @description A folder's files, links and folders. Uploads are under `attachments/`.
+         */
+        get: operations["list_folder"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/files/{path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Path
+         * @description The file's bytes, or with `mode=meta` its entry. Range and HEAD work.
+         */
+        get: operations["read_path"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/file": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read Any Path
+         * @description The same, for any name: API Gateway cuts a URL's path at a `?`, even an escaped one.
+         */
+        get: operations["read_any_path"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Search Files
+         * @description The lines that hold the text, in workspace files and uploads. Links in the folder are not followed.
+         */
+        get: operations["search_files"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/shares": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Share Folder
+         * @description A link under which the folder is served as a site, sandboxed. It needs no header.
+         */
+        post: operations["share_folder"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sites/{ticket_and_path}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Serve Site
+         * @description A file under a share's `url`, or a folder's `index.html`. The link is its own authority.
+         */
+        get: operations["serve_site"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/sessions/{session_id}/workspace": {
         parameters: {
             query?: never;
@@ -399,6 +519,63 @@ export interface paths {
          * @description Creates, updates and deletes files, all or none. A file that would stay the same makes no event.
          */
         post: operations["change_workspace"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/workspace/move": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Move Path */
+        post: operations["move_path"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/workspace/copy": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Copy Path
+         * @description The source may be an upload too.
+         */
+        post: operations["copy_path"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/workspace/delete": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Delete Path
+         * @description Deletes a file, a link or a folder. Its versions stay in the history.
+         */
+        post: operations["delete_path"];
         delete?: never;
         options?: never;
         head?: never;
@@ -459,6 +636,132 @@ export interface paths {
          * @description Short-lived links to the objects that a snapshot names. Range works.
          */
         post: operations["link_objects"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/checkpoints": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Checkpoints */
+        get: operations["list_checkpoints"];
+        put?: never;
+        /**
+         * Create Checkpoint
+         * @description Names a point. Pruning keeps every version that it shows.
+         */
+        post: operations["create_checkpoint"];
+        /** Delete Checkpoint */
+        delete: operations["delete_checkpoint"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get History
+         * @description Pushes, steps, uploads, messages and edits, newest first.
+         */
+        get: operations["get_history"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/diff": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Diff
+         * @description The net change from one point to another, which may be the earlier of the two.
+         */
+        get: operations["get_diff"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/restore": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Restore
+         * @description Makes the workspace's paths what they were at a point, by new events. Uploads and messages stay.
+         */
+        post: operations["restore"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/forks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Forks
+         * @description A purge here does not reach these.
+         */
+        get: operations["list_forks"];
+        put?: never;
+        /**
+         * Create Fork
+         * @description A new, independent session with this one's files, uploads and messages up to a point.
+         */
+        post: operations["create_fork"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/prune": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Prune
+         * @description Drops old versions and frees their quota. Those that are current, cited or in a checkpoint stay.
+         */
+        post: operations["prune"];
         delete?: never;
         options?: never;
         head?: never;
@@ -756,6 +1059,12 @@ export interface components {
              * @default false
              */
             purged: boolean;
+            /**
+             * Pruned
+             * @description This version's bytes are no longer kept.
+             * @default false
+             */
+            pruned: boolean;
             /** Extra */
             extra: {
                 [key: string]: unknown;
@@ -849,9 +1158,10 @@ export interface components {
             delete: boolean;
             /**
              * Executable
+             * @description Null: as before.
              * @default false
              */
-            executable: boolean;
+            executable: boolean | null;
             /**
              * Mode
              * @description Permission bits. Absent: as before, with `executable` applied.
@@ -877,6 +1187,18 @@ export interface components {
              * @description Absent: as before.
              */
             description?: string | null;
+            /**
+             * Mime Type
+             * @description Used where the bytes and name say none.
+             */
+            mime_type?: string | null;
+            /**
+             * Metadata
+             * @description Your own fields. Absent: as before.
+             */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
             /**
              * If Version
              * @description Apply only if the path is at this version. 0: only if it is free.
@@ -931,6 +1253,11 @@ export interface components {
              * @description The events up to this one can be read.
              */
             cursor: number;
+            /**
+             * Entries
+             * @description With `describe`: what each change left at its path, or null for nothing.
+             */
+            entries?: (components["schemas"]["Entry"] | null)[] | null;
         };
         /** Changes */
         Changes: {
@@ -939,10 +1266,32 @@ export interface components {
             /** Changes */
             changes: components["schemas"]["Change"][];
             /**
+             * Push Id
+             * @description Requests that share one are one item of the history.
+             */
+            push_id?: string | null;
+            /**
              * Conflict Mark
              * @description Refuse no conflict: store a write that loses as `<name>.conflict-<mark>.<extension>`.
              */
             conflict_mark?: string | null;
+        };
+        /** Checkpoint */
+        Checkpoint: {
+            /** Name */
+            name: string;
+            /** Sequence */
+            sequence: number;
+            /** Created At */
+            created_at: number;
+        };
+        /** Checkpoints */
+        Checkpoints: {
+            /**
+             * Checkpoints
+             * @description By sequence.
+             */
+            checkpoints: components["schemas"]["Checkpoint"][];
         };
         /** Citation */
         Citation: {
@@ -971,6 +1320,179 @@ export interface components {
             limits: components["schemas"]["Limits"];
             /** Version */
             version: string;
+        };
+        /**
+         * Copy
+         * @description `source` is a file, a link or a folder. A folder is merged into one that is already at `path`.
+         */
+        Copy: {
+            /** Node Id */
+            node_id?: string | null;
+            /** Source */
+            source: string;
+            /**
+             * Path
+             * @description The new path itself, not the folder to put it in.
+             */
+            path: string;
+            /**
+             * Overwrite
+             * @description If false, refuse to replace a file.
+             * @default true
+             */
+            overwrite: boolean;
+            /**
+             * If Version
+             * @description Only if the source is at this version.
+             */
+            if_version?: number | null;
+        };
+        /** Delete */
+        Delete: {
+            /** Node Id */
+            node_id?: string | null;
+            /** Path */
+            path: string;
+            /**
+             * Recursive
+             * @description If false, refuse a folder that is not empty.
+             * @default true
+             */
+            recursive: boolean;
+            /**
+             * If Version
+             * @description Only if the path is at this version.
+             */
+            if_version?: number | null;
+        };
+        /** Diff */
+        Diff: {
+            /** Since */
+            since: number;
+            /** Until */
+            until: number;
+            /**
+             * Changes
+             * @description By path.
+             */
+            changes: components["schemas"]["Difference"][];
+        };
+        /** Difference */
+        Difference: {
+            /** Path */
+            path: string;
+            /**
+             * Change Type
+             * @enum {string}
+             */
+            change_type: "created" | "updated" | "deleted";
+            before: components["schemas"]["Entry"] | null;
+            after: components["schemas"]["Entry"] | null;
+        };
+        /**
+         * Edited
+         * @description What a restore, a move, a copy or a deletion did. The lists have files, links and folders.
+         */
+        Edited: {
+            /**
+             * Previous
+             * @description The point just before it. Restoring that undoes it.
+             */
+            previous: number;
+            /**
+             * Cursor
+             * @description The point just after it.
+             */
+            cursor: number;
+            /** Created */
+            created: string[];
+            /** Updated */
+            updated: string[];
+            /** Deleted */
+            deleted: string[];
+            /**
+             * Conflicts
+             * @description Paths that another writer changed meanwhile. Their work stays.
+             */
+            conflicts: string[];
+        };
+        /**
+         * Entry
+         * @description What is at a path. A folder that exists only because something is in it has version 0, and nulls.
+         */
+        Entry: {
+            /** Path */
+            path: string;
+            /**
+             * Type
+             * @enum {string}
+             */
+            type: "file" | "link" | "folder";
+            /**
+             * Size
+             * @default 0
+             */
+            size: number;
+            /** Sha256 */
+            sha256?: string | null;
+            /** Mime Type */
+            mime_type?: string | null;
+            /**
+             * Version
+             * @default 0
+             */
+            version: number;
+            /** Attachment Id */
+            attachment_id?: string | null;
+            /**
+             * Sequence
+             * @description Of the event that made this version.
+             */
+            sequence?: number | null;
+            /**
+             * Created At
+             * @description When this version was stored.
+             */
+            created_at?: number | null;
+            /**
+             * Modified At
+             * @description The time that its writer gave, or `created_at`.
+             */
+            modified_at?: number | null;
+            /** Node Id */
+            node_id?: string | null;
+            /** Mode */
+            mode?: number | null;
+            /**
+             * Target
+             * @description Where a link leads.
+             */
+            target?: string | null;
+            /**
+             * Metadata
+             * @description The writer's own fields.
+             */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+        };
+        /** EntryPage */
+        EntryPage: {
+            /**
+             * Entries
+             * @description By name, and a folder's own before those of its subfolders.
+             */
+            entries: components["schemas"]["Entry"][];
+            /**
+             * Cursor
+             * @description The point that every page of this listing shows.
+             */
+            cursor: number;
+            /**
+             * Next Page
+             * @description Pass as `page` for more. Null on the last page.
+             */
+            next_page: string | null;
         };
         /** Erasure */
         Erasure: {
@@ -1025,6 +1547,88 @@ export interface components {
              */
             yaml_file?: string | null;
         };
+        /** Forks */
+        Forks: {
+            /**
+             * Sessions
+             * @description Forks, and forks of those. Oldest first.
+             */
+            sessions: components["schemas"]["SessionInfo"][];
+        };
+        /**
+         * HistoryItem
+         * @description Consecutive events that one action made. A `step` is a push that names its node.
+         *
+         *     A `fork` item holds files that a fork inherited without the steps that made them.
+         */
+        HistoryItem: {
+            /**
+             * Type
+             * @enum {string}
+             */
+            type: "push" | "step" | "upload" | "message" | "fork" | "restore" | "move" | "copy" | "delete" | "purge";
+            /**
+             * Previous
+             * @description The point just before it.
+             */
+            previous: number;
+            /**
+             * Cursor
+             * @description The point just after it.
+             */
+            cursor: number;
+            /** Created At */
+            created_at: number;
+            /** Node Id */
+            node_id?: string | null;
+            /**
+             * Created
+             * @default 0
+             */
+            created: number;
+            /**
+             * Updated
+             * @default 0
+             */
+            updated: number;
+            /**
+             * Deleted
+             * @default 0
+             */
+            deleted: number;
+            /**
+             * Paths
+             * @description The first 20. A diff from `previous` to `cursor` has them all.
+             * @default []
+             */
+            paths: string[];
+            /** Message Id */
+            message_id?: string | null;
+            /**
+             * Text
+             * @description A message's, unless it is long.
+             */
+            text?: string | null;
+            /**
+             * Checkpoints
+             * @description Those at a point within it.
+             * @default []
+             */
+            checkpoints: string[];
+        };
+        /** HistoryPage */
+        HistoryPage: {
+            /**
+             * History
+             * @description Newest first.
+             */
+            history: components["schemas"]["HistoryItem"][];
+            /**
+             * Next Page
+             * @description Pass as `page` for more. Null on the last page.
+             */
+            next_page: string | null;
+        };
         /** InvalidParameter */
         InvalidParameter: {
             /**
@@ -1074,6 +1678,73 @@ export interface components {
             message_images: number;
             /** Message Attachments */
             message_attachments: number;
+        };
+        /** LinkedEntry */
+        LinkedEntry: {
+            /** Path */
+            path: string;
+            /**
+             * Type
+             * @enum {string}
+             */
+            type: "file" | "link" | "folder";
+            /**
+             * Size
+             * @default 0
+             */
+            size: number;
+            /** Sha256 */
+            sha256?: string | null;
+            /** Mime Type */
+            mime_type?: string | null;
+            /**
+             * Version
+             * @default 0
+             */
+            version: number;
+            /** Attachment Id */
+            attachment_id?: string | null;
+            /**
+             * Sequence
+             * @description Of the event that made this version.
+             */
+            sequence?: number | null;
+            /**
+             * Created At
+             * @description When this version was stored.
+             */
+            created_at?: number | null;
+            /**
+             * Modified At
+             * @description The time that its writer gave, or `created_at`.
+             */
+            modified_at?: number | null;
+            /** Node Id */
+            node_id?: string | null;
+            /** Mode */
+            mode?: number | null;
+            /**
+             * Target
+             * @description Where a link leads.
+             */
+            target?: string | null;
+            /**
+             * Metadata
+             * @description The writer's own fields.
+             */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+            /**
+             * Url
+             * @description A short-lived link to a file's bytes.
+             */
+            url?: string | null;
+            /**
+             * Content
+             * @description With `inline`: up to 1 MiB, as base64.
+             */
+            content?: string | null;
         };
         /** LinkedImage */
         LinkedImage: {
@@ -1137,6 +1808,47 @@ export interface components {
             message_images?: number | null;
             /** Message Attachments */
             message_attachments?: number | null;
+        };
+        /**
+         * Match
+         * @description A line that holds the text, once or more.
+         */
+        Match: {
+            /** Path */
+            path: string;
+            /**
+             * Line Number
+             * @description From 1.
+             */
+            line_number: number;
+            /**
+             * Line
+             * @description Without its line ending.
+             */
+            line: string;
+            /**
+             * Truncated
+             * @description The line is long, so this is the part around its first match.
+             */
+            truncated: boolean;
+        };
+        /** MatchPage */
+        MatchPage: {
+            /**
+             * Matches
+             * @description In the order of a recursive listing, then by line.
+             */
+            matches: components["schemas"]["Match"][];
+            /**
+             * Cursor
+             * @description The point that every page of this search shows.
+             */
+            cursor: number;
+            /**
+             * Next Page
+             * @description Pass as `page` for more. Only null ends a search: a page may be short, or empty.
+             */
+            next_page: string | null;
         };
         /** Message */
         Message: {
@@ -1292,6 +2004,32 @@ export interface components {
             document_pages: number;
         };
         /**
+         * Move
+         * @description As a copy, and the source is deleted.
+         */
+        Move: {
+            /** Node Id */
+            node_id?: string | null;
+            /** Source */
+            source: string;
+            /**
+             * Path
+             * @description The new path itself, not the folder to put it in.
+             */
+            path: string;
+            /**
+             * Overwrite
+             * @description If false, refuse to replace a file.
+             * @default true
+             */
+            overwrite: boolean;
+            /**
+             * If Version
+             * @description Only if the source is at this version.
+             */
+            if_version?: number | null;
+        };
+        /**
          * NewArchive
          * @description A file must pass each filter that is given.
          */
@@ -1314,6 +2052,21 @@ export interface components {
              * @default
              */
             prefix: string;
+            /**
+             * At
+             * @description Absent: now.
+             */
+            at?: (number | string) | null;
+        };
+        /** NewCheckpoint */
+        NewCheckpoint: {
+            /** Name */
+            name: string;
+            /**
+             * At
+             * @description Absent: now.
+             */
+            at?: (number | string) | null;
         };
         /** NewCopies */
         NewCopies: {
@@ -1346,6 +2099,22 @@ export interface components {
              * @description If the session has these bytes, none are sent.
              */
             sha256?: string | null;
+        };
+        /** NewFork */
+        NewFork: {
+            /**
+             * At
+             * @description Absent: now.
+             */
+            at?: (number | string) | null;
+            /** Session Id */
+            session_id?: string | null;
+            /**
+             * History
+             * @description Also take earlier versions and deleted files.
+             * @default false
+             */
+            history: boolean;
         };
         /**
          * NewMessage
@@ -1433,6 +2202,24 @@ export interface components {
              */
             retention_days?: number | null;
         };
+        /** NewShare */
+        NewShare: {
+            /**
+             * Folder
+             * @description Empty for the whole session, uploads included.
+             */
+            folder: string;
+            /**
+             * At
+             * @description Absent: the folder as it is at each request.
+             */
+            at?: (number | string) | null;
+            /**
+             * Ttl Seconds
+             * @description Absent: an hour, or the stack's limit if less.
+             */
+            ttl_seconds?: number | null;
+        };
         /** NewToken */
         NewToken: {
             /**
@@ -1451,6 +2238,16 @@ export interface components {
              * @default 3600
              */
             ttl_seconds: number;
+        };
+        /** Origin */
+        Origin: {
+            /** Session Id */
+            session_id: string;
+            /**
+             * Sequence
+             * @description The point in that session.
+             */
+            sequence: number;
         };
         /**
          * Part
@@ -1556,6 +2353,56 @@ export interface components {
             /** Workspace Id */
             workspace_id: string;
         };
+        /** Prune */
+        Prune: {
+            /**
+             * Keep Versions
+             * @description Keep each path's newest versions. A deletion counts as one.
+             */
+            keep_versions?: number | null;
+            /**
+             * Older Than
+             * @description Drop only versions that were replaced or deleted more than this many seconds ago.
+             */
+            older_than?: number | null;
+            /**
+             * Standing
+             * @description Keep applying this rule. With neither other field, ends the standing rule.
+             * @default false
+             */
+            standing: boolean;
+        };
+        /**
+         * PruneRule
+         * @description A version is dropped only if each field that is given allows it.
+         */
+        PruneRule: {
+            /**
+             * Keep Versions
+             * @description Keep each path's newest versions. A deletion counts as one.
+             */
+            keep_versions?: number | null;
+            /**
+             * Older Than
+             * @description Drop only versions that were replaced or deleted more than this many seconds ago.
+             */
+            older_than?: number | null;
+        };
+        /** Pruned */
+        Pruned: {
+            /**
+             * Versions
+             * @description How many were dropped.
+             * @default 0
+             */
+            versions: number;
+            /**
+             * Bytes
+             * @description How much quota that freed.
+             * @default 0
+             */
+            bytes: number;
+        };
         /** Record */
         Record: {
             ref: components["schemas"]["Ref"];
@@ -1631,6 +2478,21 @@ export interface components {
              */
             paths?: string[] | null;
         };
+        /** Restore */
+        Restore: {
+            /** Node Id */
+            node_id?: string | null;
+            /**
+             * At
+             * @description A sequence, for the moment just after that event, or a checkpoint's name.
+             */
+            at: number | string;
+            /**
+             * Paths
+             * @description Files or folders. Absent: the whole workspace.
+             */
+            paths?: string[] | null;
+        };
         /** SessionEvent */
         SessionEvent: {
             /** Event Id */
@@ -1691,6 +2553,8 @@ export interface components {
             /** Pending Bytes */
             pending_bytes: number;
             limits: components["schemas"]["Limits"];
+            prune_rule?: components["schemas"]["PruneRule"] | null;
+            forked_from?: components["schemas"]["Origin"] | null;
         };
         /** SessionPage */
         SessionPage: {
@@ -1701,6 +2565,19 @@ export interface components {
              * @description Pass as `page` for more. Null on the last page.
              */
             next_page: string | null;
+        };
+        /** Share */
+        Share: {
+            /**
+             * Url
+             * @description Ends in `/`. Whoever has it can read the folder.
+             */
+            url: string;
+            /**
+             * Expires At
+             * @description No later than the token's own expiry, unless that has `admin`.
+             */
+            expires_at: number;
         };
         /** SmallFile */
         SmallFile: {
@@ -1763,6 +2640,17 @@ export interface components {
              * @description Files, links and folders, without the uploads.
              */
             entries: components["schemas"]["WorkspaceEntry"][];
+            /**
+             * Since
+             * @description If set, the lists have only what changed after this event.
+             */
+            since?: number | null;
+            /**
+             * Removed
+             * @description With `since`: paths that may have been there, and are not.
+             * @default []
+             */
+            removed: string[];
         };
         /** Started */
         Started: {
@@ -2358,6 +3246,8 @@ export interface operations {
                 /** @description Absent: every file. */
                 limit?: number | null;
                 page?: string | null;
+                /** @description A sequence or a checkpoint's name. Absent: now. */
+                at?: (number | string) | null;
             };
             header?: never;
             path: {
@@ -2796,6 +3686,8 @@ export interface operations {
                 mode?: "meta" | "stream";
                 /** @description Absent: the latest. */
                 version?: number | null;
+                /** @description A sequence or a checkpoint's name. Absent: now. */
+                at?: (number | string) | null;
                 /** @description Make browsers save the file, not show it. */
                 download?: boolean;
                 /** @description Fill `data_uri`, for a file of up to 20 MiB. */
@@ -2962,6 +3854,294 @@ export interface operations {
             };
         };
     };
+    list_folder: {
+        parameters: {
+            query?: {
+                folder?: string;
+                recursive?: boolean;
+                /** @description A sequence or a checkpoint's name. Absent: now. */
+                at?: (number | string) | null;
+                limit?: number;
+                page?: string | null;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EntryPage"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    read_path: {
+        parameters: {
+            query?: {
+                at?: (number | string) | null;
+                mode?: "stream" | "meta";
+                /** @description Make browsers save the file, not show it. */
+                download?: boolean;
+                /** @description If false, the bytes are answered as 200 `{redirect_url}`. */
+                redirect?: boolean;
+                /** @description With `meta`: describe what a link leads to. Bytes always follow. */
+                follow?: boolean;
+                /** @description With `meta`: fill `content`, for a file of up to 1 MiB. */
+                inline?: boolean;
+                /** @description With `meta`: describe a deleted path's last entry. */
+                deleted?: boolean;
+            };
+            header?: never;
+            path: {
+                path: string;
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LinkedEntry"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    read_any_path: {
+        parameters: {
+            query: {
+                at?: (number | string) | null;
+                mode?: "stream" | "meta";
+                /** @description Make browsers save the file, not show it. */
+                download?: boolean;
+                /** @description If false, the bytes are answered as 200 `{redirect_url}`. */
+                redirect?: boolean;
+                /** @description With `meta`: describe what a link leads to. Bytes always follow. */
+                follow?: boolean;
+                /** @description With `meta`: fill `content`, for a file of up to 1 MiB. */
+                inline?: boolean;
+                /** @description With `meta`: describe a deleted path's last entry. */
+                deleted?: boolean;
+                path: string;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LinkedEntry"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    search_files: {
+        parameters: {
+            query: {
+                /** @description Literal, not a pattern. */
+                text: string;
+                /** @description Or one file. */
+                folder?: string;
+                /** @description Such as `*.py`, `src/**\/*.{ts,tsx}` or `!*.min.js`. */
+                glob?: string | null;
+                at?: (number | string) | null;
+                ignore_case?: boolean;
+                limit?: number;
+                page?: string | null;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["MatchPage"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    share_folder: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewShare"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Share"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    serve_site: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                ticket_and_path: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
     get_workspace: {
         parameters: {
             query?: never;
@@ -3004,7 +4184,10 @@ export interface operations {
     };
     change_workspace: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description Fill `entries`. */
+                describe?: boolean;
+            };
             header?: {
                 /** @description Repeating a request with its key has no second effect. */
                 "idempotency-key"?: string | null;
@@ -3027,6 +4210,147 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Changed"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    move_path: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Move"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Edited"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    copy_path: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Copy"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Edited"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    delete_path: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Delete"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Edited"];
                 };
             };
             /** @description Parameters that failed validation. */
@@ -3095,7 +4419,10 @@ export interface operations {
     };
     get_snapshot: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description The cursor of the last snapshot applied. */
+                since?: number | null;
+            };
             header?: never;
             path: {
                 session_id: string;
@@ -3155,6 +4482,406 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Links"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    list_checkpoints: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Checkpoints"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    create_checkpoint: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewCheckpoint"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Checkpoint"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    delete_checkpoint: {
+        parameters: {
+            query: {
+                name: string;
+            };
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    get_history: {
+        parameters: {
+            query?: {
+                limit?: number;
+                page?: number | null;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["HistoryPage"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    get_diff: {
+        parameters: {
+            query: {
+                /** @description A sequence, for the moment just after that event, or a checkpoint's name. */
+                since: number | string;
+                /** @description A sequence or a checkpoint's name. Absent: now. */
+                until?: (number | string) | null;
+                folder?: string;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Diff"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    restore: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Restore"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Edited"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    list_forks: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Forks"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    create_fork: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["NewFork"] | null;
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionInfo"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    prune: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description Repeating a request with its key has no second effect. */
+                "idempotency-key"?: string | null;
+            };
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Prune"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Pruned"];
                 };
             };
             /** @description Parameters that failed validation. */
@@ -3501,6 +5228,8 @@ export interface operations {
     download_session: {
         parameters: {
             query?: {
+                /** @description A sequence or a checkpoint's name. Absent: now. */
+                at?: (number | string) | null;
                 /** @description If false, a redirect to the bucket is answered as 200 `{redirect_url}`. */
                 redirect?: boolean;
             };
