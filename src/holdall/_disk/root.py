@@ -3,10 +3,10 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from holdall._disk.stamps import IS_POSIX, Stamp
+from holdall._disk.stamps import IS_POSIX, Stamp, stamp_fields
 
 _READ = os.O_RDONLY | sum(getattr(os, each, 0) for each in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
@@ -66,6 +66,32 @@ class Root:
                 return None
             raise
 
+    def changed(self, stamps: Mapping[str, list[int] | None]) -> list[str]:
+        """The paths that do not have these stamps, or cannot be reached.
+
+        Much quicker than `stamp` for each, since it opens no folder. It checks each once, from the top.
+        """
+        top, descriptor = self.at("")
+        reached, found = {"": True}, []
+
+        def reach(folder: str) -> bool:
+            if folder not in reached:
+                reached[folder] = False
+                if reach(folder.rpartition("/")[0]):
+                    reached[folder] = _is_folder(os.lstat(top + folder, dir_fd=descriptor))
+            return reached[folder]
+
+        for path, stamp in stamps.items():
+            try:
+                if not (
+                    (reached.get(folder := path.rpartition("/")[0]) or reach(folder))
+                    and [*stamp_fields(os.lstat(top + path, dir_fd=descriptor))] == stamp
+                ):
+                    found.append(path)
+            except OSError:
+                found.append(path)
+        return found
+
     def link_target(self, path: str) -> str:
         name, folder = self.at(path)
         return os.readlink(name, dir_fd=folder)
@@ -85,10 +111,13 @@ class Root:
     def _checked(self, names: list[str]) -> str:
         path = self.path
         for name in names:
-            status = os.lstat(path := f"{path}/{name}")
-            if not stat.S_ISDIR(status.st_mode) or getattr(status, "st_reparse_tag", None):
+            if not _is_folder(os.lstat(path := f"{path}/{name}")):
                 raise _not_a_folder()
         return path
+
+
+def _is_folder(status: os.stat_result) -> bool:
+    return stat.S_ISDIR(status.st_mode) and (IS_POSIX or not getattr(status, "st_reparse_tag", None))
 
 
 def _not_a_folder() -> OSError:

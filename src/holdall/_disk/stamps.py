@@ -4,6 +4,8 @@ import errno
 import os
 import stat
 import sys
+from collections.abc import Callable
+from operator import attrgetter
 from typing import NamedTuple
 
 if sys.platform == "linux":
@@ -11,6 +13,13 @@ if sys.platform == "linux":
     import signal
 
 IS_POSIX = os.name != "nt"
+
+# On Windows a listing has no inode, and the other time is that of creation.
+stamp_fields: Callable[[os.stat_result], tuple[int, ...]] = (
+    attrgetter("st_size", "st_mode", "st_ino", "st_mtime_ns", "st_ctime_ns")
+    if IS_POSIX
+    else lambda status: (status.st_size, status.st_mode, 0, status.st_mtime_ns, status.st_mtime_ns)
+)
 
 
 class Stamp(NamedTuple):
@@ -28,11 +37,7 @@ class Stamp(NamedTuple):
 
     @classmethod
     def of(cls, status: os.stat_result) -> "Stamp":
-        if not IS_POSIX:  # There a listing has no inode, and the other time is that of creation.
-            return cls(status.st_size, status.st_mode, 0, status.st_mtime_ns, status.st_mtime_ns)
-        return tuple.__new__(
-            cls, (status.st_size, status.st_mode, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
-        )
+        return tuple.__new__(cls, stamp_fields(status))
 
     @property
     def is_folder(self) -> bool:

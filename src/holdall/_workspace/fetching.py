@@ -5,6 +5,7 @@ import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
+from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +43,9 @@ class _Span(NamedTuple):
 
 
 class Fetcher:
-    def __init__(self, api: Api, route: str, *, scratch: Path, meter: Meter, deliver: Deliver) -> None:
+    def __init__(
+        self, api: Api, route: str, *, scratch: Callable[[], Path], meter: Meter, deliver: Deliver
+    ) -> None:
         self._api = api
         self._route = route
         self._scratch = scratch
@@ -52,7 +55,15 @@ class Fetcher:
         self._writing = asyncio.Lock()
         self._wide = asyncio.Semaphore(2)
 
-    async def fetch(self, files: Sequence[WorkspaceFile]) -> None:
+    async def fetch(self, files: Sequence[WorkspaceFile], *, prepare: Callable[[], None]) -> None:
+        """`prepare` runs on a thread while the first downloads do, and ends before any is delivered."""
+        await together([self._write(prepare), self._download(files)])
+
+    async def _write(self, work: Callable[[], None]) -> None:
+        async with self._writing:
+            await to_thread_uncancelled(work)
+
+    async def _download(self, files: Sequence[WorkspaceFile]) -> None:
         spans = _spans(files)
 
         async def work(waiting: Iterator[_Span]) -> None:
@@ -76,8 +87,7 @@ class Fetcher:
         files = (
             (file, _checked(file, data[file.offset - span.start :][: file.length])) for file in span.files
         )
-        async with self._writing:
-            await to_thread_uncancelled(self._deliver, files)
+        await self._write(partial(self._deliver, files))
         self._meter.add(sum(file.size for file in span.files))
 
     async def _range(self, span: _Span) -> memoryview:
@@ -112,11 +122,10 @@ class Fetcher:
             fresh_url=fresh_url,
         )
         # The name depends on the path and the hash, so the next pull can resume a killed download.
-        scratch = self._scratch / hashlib.sha256(f"{file.sha256}{file.path}".encode()).hexdigest()
+        scratch = self._scratch() / hashlib.sha256(f"{file.sha256}{file.path}".encode()).hexdigest()
         with local_file("write", scratch), open_scratch(scratch) as target:
             await Download(self._api, stored, target, self._meter.share()).run()
-        async with self._writing:
-            await to_thread_uncancelled(self._deliver, [(file, scratch)])
+        await self._write(partial(self._deliver, [(file, scratch)]))
 
 
 def _spans(files: Sequence[WorkspaceFile]) -> Iterator[_Span]:

@@ -14,7 +14,7 @@ from holdall._disk.reader import Reader
 from holdall._disk.root import Root
 from holdall._errors import LocalFileError, UnexpectedAnswer, local_file
 from holdall._locks import try_lock
-from holdall._workspace.state import State
+from holdall._workspace.state import Known, State, mode_of
 from holdall_service.protocol.paths import STATE_FOLDER
 
 _LONGEST_TICK_SECONDS = 0.05
@@ -41,6 +41,21 @@ class Local:
                 path: known for path, (draft, known) in state.arriving.items() if self._arrived(path, draft)
             }
         state.update(files=done, arriving=dict.fromkeys(state.arriving))
+
+    def differing(self) -> set[str]:
+        """The known paths that may not be on disk as their records say. It costs one `stat` for each."""
+        files = self.state.files
+        stamps = {path: known.stamp for path, known in files.items()}
+        with local_file("read", self.folder):
+            changed = self.root.changed(stamps)
+        return {path for path in changed if not self._is_folder_as_known(path, files[path])}
+
+    def _is_folder_as_known(self, path: str, known: Known) -> bool:
+        """A folder's record has no stamp, since what is in the folder does not count."""
+        with suppress(OSError):
+            if known.type == "folder" and (stamp := self.root.stamp(path)):
+                return stamp.is_folder and mode_of(stamp, known) == known.mode
+        return False
 
     def uploads_of_other_sessions(self) -> set[str]:
         """What pulls of other sessions put in this folder. It may be another customer's."""

@@ -9,8 +9,9 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Container, Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,8 +22,9 @@ from holdall._workspace import journals
 from holdall._workspace.local import Local, remove_scratch
 from holdall._workspace.scan import DRAFT_NAME
 from holdall._workspace.state import KEEP_MODE, Known, mode_of
-from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of, folders_of
+from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of
 
+INCOMING = f"{STATE_FOLDER}/incoming"
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _OWNER = 0o700
 
@@ -45,31 +47,30 @@ class Arrival(NamedTuple):
 class Placer:
     def __init__(self, local: Local, *, force: bool) -> None:
         self._force = force
-        self.scratch = local.folder / STATE_FOLDER / "incoming"
         self._local = local
         self._root = local.root
         self._state = local.state
         self._ready = {""}
         self._folder_times: dict[str, int] = {}
-        self._drafts = f"{STATE_FOLDER}/incoming/drafts-{secrets.token_hex(8)}"
         self._numbers = itertools.count()
-        with local_file("write", self.scratch):
-            if self.scratch.is_symlink():
-                self.scratch.unlink()
-            self.scratch.mkdir(mode=_OWNER, exist_ok=True)
-            for old in self.scratch.glob("drafts-*"):
-                remove_scratch(old)
-            (local.folder / self._drafts).mkdir(mode=_OWNER)
 
-    def blocker(self, path: str) -> str | None:
-        """The link or file that stands where one of the path's folders should."""
-        try:
-            self._root.at(path)
-        except NotADirectoryError:
-            return next((each for each in folders_of(path) if self._root.stamp(each)), None)
-        except FileNotFoundError:
-            pass
-        return None
+    def scratch(self) -> Path:
+        """The folder for downloads and drafts. Made on first use, so an unchanged pull writes nothing."""
+        scratch = self._local.folder / INCOMING
+        with local_file("write", scratch):
+            if scratch.is_symlink():
+                scratch.unlink(missing_ok=True)
+            scratch.mkdir(mode=_OWNER, exist_ok=True)
+        return scratch
+
+    @cached_property
+    def _drafts(self) -> str:
+        scratch, name = self.scratch(), f"drafts-{secrets.token_hex(8)}"
+        with local_file("write", scratch):
+            for old in scratch.glob("drafts-*"):
+                remove_scratch(old)
+            (scratch / name).mkdir(mode=_OWNER)
+        return f"{INCOMING}/{name}"
 
     def remove(self, found: dict[str, Stamp]) -> list[str]:
         """Removes the files and links that still have these stamps, and returns their paths."""
@@ -95,13 +96,21 @@ class Placer:
             }
         )
 
-    def make_folder(self, arrival: Arrival) -> bool:
-        """It gets its mode and time in `close_folders`."""
-        path = arrival.path
-        self._state.update(files={path: arrival.known}, open_folders={path: arrival.known.mode})
-        self._folder_times[path] = arrival.mtime_ns
-        with local_file("create", self._local.folder / path):
-            return self._make_ready(path)
+    def make_folders(self, arrivals: list[Arrival]) -> dict[str, bool]:
+        """Maps each to whether it was made. They get their modes and times in `close_folders`."""
+        made = {}
+        # One level at a time: after a kill, a push would delete a missing folder that has records in it.
+        for _, group in itertools.groupby(sorted(arrivals, key=_depth), _depth):
+            level = {each.path: each for each in group}
+            self._state.update(
+                files={path: each.known for path, each in level.items()},
+                open_folders={path: each.known.mode for path, each in level.items()},
+            )
+            for path, each in level.items():
+                self._folder_times[path] = each.mtime_ns
+                with local_file("create", self._local.folder / path):
+                    made[path] = self._make_ready(path)
+        return made
 
     def place(self, files: Iterable[tuple[Arrival, bytes | Path]], *, clock: int) -> dict[str, str | None]:
         """Writes each file whole or not at all. Maps each path to None if it was written, or to why not."""
@@ -111,15 +120,16 @@ class Placer:
             draft = f"{self._drafts}/{next(self._numbers)}"
             if arrival.replaces or not isinstance(source, bytes) or source.startswith(MAGIC):
                 at_risk.append(arrival.path)
-            with local_file("write", self._local.folder / arrival.path):
-                try:
-                    mode = _write(f"{self._root.path}/{draft}", arrival, source)
-                except OSError as error:
-                    if arrival.target is None:
+            try:
+                mode = _write(f"{self._root.path}/{draft}", arrival, source)
+            except OSError as error:
+                if arrival.target is None:
+                    with local_file("write", self._local.folder / arrival.path):
                         raise
-                    outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
-                    continue
-            drafts.append((arrival, draft, arrival.known._replace(mode=mode)))
+                outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
+                continue
+            known = arrival.known
+            drafts.append((arrival, draft, known if mode == known.mode else known._replace(mode=mode)))
         # A program may have opened a file or a database at one of these paths during the download.
         for path, reason in journals.release(self._local, at_risk).items():
             if self._force:
@@ -127,7 +137,10 @@ class Placer:
             else:
                 outcomes[path] = reason
         drafts = [each for each in drafts if each[0].path not in outcomes]
-        self._state.update(arriving={arrival.path: [draft, known] for arrival, draft, known in drafts})
+        self._state.update(
+            arriving={arrival.path: [draft, known] for arrival, draft, known in drafts},
+            open_folders=self._folders_to_create(arrival.path for arrival, _, _ in drafts),
+        )
         records = {}
         for arrival, draft, known in drafts:
             path = arrival.path
@@ -172,7 +185,9 @@ class Placer:
                         os.utime(self._root.folder(path), ns=(self._folder_times[path],) * 2)
                     self._set_mode(path, stamp, mode)
                 # Some file systems have no modes. Record the actual one, or it would look like an edit.
-                if (stamp := self._root.stamp(path)) and (now := mode_of(stamp, known)) != mode:
+                if mode_of(stamp, None) != mode:
+                    stamp = self._root.stamp(path)
+                if stamp and (now := mode_of(stamp, known)) != mode:
                     records[path] = (known or Known("folder", "", now, 0))._replace(mode=now)
         self._state.update(files=records, open_folders=dict.fromkeys(self._state.open_folders))
 
@@ -184,15 +199,26 @@ class Placer:
         """Whether the session stores this folder as an entry of its own, with a version."""
         return bool((known := self._known_folder(path)) and known.base)
 
+    def _mode_for_new(self, folder: str) -> int:
+        return known.mode if (known := self._known_folder(folder)) else FOLDER_MODE
+
+    def _folders_to_create(self, paths: Iterable[str]) -> dict[str, int]:
+        """Recording them together spares `_make_ready` a write to the state for each."""
+        missing: dict[str, int] = {}
+        for each in sorted(all_folders_of(paths) - self._ready):
+            with suppress(OSError):
+                if each.rpartition("/")[0] in missing or not self._root.stamp(each):
+                    missing[each] = self._mode_for_new(each)
+        return missing
+
     def _make_ready(self, folder: str) -> bool:
         """Makes the folder exist and be writable. False if a file or a link is in the way."""
         if folder in self._ready:
             return True
         if not self._make_ready(folder.rpartition("/")[0]):
             return False
-        stamp, known = self._root.stamp(folder), self._known_folder(folder)
-        if stamp is None:
-            mode = known.mode if known else FOLDER_MODE
+        if (stamp := self._root.stamp(folder)) is None:
+            mode = self._mode_for_new(folder)
             self._state.update(open_folders={folder: mode})
             name, parent = self._root.at(folder)
             with suppress(FileExistsError):
@@ -236,11 +262,7 @@ class Placer:
         if arrival.target is not None:
             os.symlink(arrival.target, beside, dir_fd=folder)
         else:
-            with (
-                _created(beside, arrival, folder) as descriptor,
-                open(descriptor, "wb", closefd=False) as file,
-                open(source, "rb") as draft,
-            ):
+            with open(_create(beside, arrival, folder)[0], "wb") as file, open(source, "rb") as draft:
                 shutil.copyfileobj(draft, file)
         _set_time(beside, arrival, folder)
         if self._root.stamp(arrival.path) != arrival.replaces:
@@ -253,17 +275,23 @@ class Placer:
         return True
 
 
+def _depth(arrival: Arrival) -> int:
+    return arrival.path.count("/")
+
+
 def _write(draft: str, arrival: Arrival, source: bytes | Path) -> int:
     """Writes the draft, and returns the mode that it actually got."""
     mode = arrival.known.mode
     if arrival.target is not None:
         os.symlink(arrival.target, draft)
     else:
-        with _created(draft, arrival, None) as descriptor:
-            mode = mode_of(Stamp.of(os.fstat(descriptor)), arrival.known)
+        descriptor, mode = _create(draft, arrival, None)
+        try:
             # A buffered file would cost four more system calls.
             while source and isinstance(source, bytes):
                 source = source[os.write(descriptor, source) :]
+        finally:
+            os.close(descriptor)
         if isinstance(source, Path):
             source.replace(draft)
             with suppress(OSError):
@@ -272,16 +300,20 @@ def _write(draft: str, arrival: Arrival, source: bytes | Path) -> int:
     return mode
 
 
-@contextmanager
-def _created(name: str, arrival: Arrival, folder: int | None) -> Iterator[int]:
-    descriptor = os.open(name, _NEW_FILE, arrival.known.mode, dir_fd=folder)
+def _create(name: str, arrival: Arrival, folder: int | None) -> tuple[int, int]:
+    """A new file's descriptor, and the mode that it actually got."""
+    wanted = arrival.known.mode
+    descriptor = os.open(name, _NEW_FILE, wanted, dir_fd=folder)
     try:
-        if IS_POSIX and not arrival.is_umasked:
+        mode = os.fstat(descriptor).st_mode & 0o777 if IS_POSIX else wanted
+        if mode != wanted and not arrival.is_umasked:
             with suppress(OSError):
-                os.fchmod(descriptor, arrival.known.mode)
-        yield descriptor
-    finally:
+                os.fchmod(descriptor, wanted)
+            mode = os.fstat(descriptor).st_mode & 0o777
+    except BaseException:
         os.close(descriptor)
+        raise
+    return descriptor, mode
 
 
 def _set_time(name: str, arrival: Arrival, folder: int | None) -> None:

@@ -5,14 +5,14 @@ Unless forced, it replaces or removes a file only if that still matches its know
 """
 
 import os
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
 
 from holdall._disk.stamps import Stamp
 from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
+from holdall._workspace.offers import Offers, is_as_offered, left_to_remember
 from holdall._workspace.placing import Arrival, Placer
 from holdall._workspace.reports import Pulled, Skipped, unreadable
 from holdall._workspace.rules import IGNORE_FILE, Rules, lets_secrets_through
@@ -21,25 +21,20 @@ from holdall._workspace.state import Known, mode_of, reliable
 from holdall._workspace.times import never_older
 from holdall_service.protocol.names import NOT_ON_WINDOWS
 from holdall_service.protocol.paths import (
-    FOLDER_MODE,
     all_folders_of,
     folders_of,
     is_within,
     unsafe_because,
     unsafe_link_because,
 )
-from holdall_service.protocol.workspaces import WorkspaceEntry, WorkspaceFile
-
-Content = tuple[str, str, int]
+from holdall_service.protocol.workspaces import WorkspaceFile
 
 _DELETED, _EDITED = "deleted here, and not yet pushed", "edited here, and not yet pushed"
 _DIFFERS = "differs here and in the session"
-# An upload is dated this far back, so that an edit in the same clock tick still changes its stamp.
-_BACKDATE_NANOSECONDS = 2 * 10**9
 
 
 class Pull:
-    """One pull: call `begin`, then `place` as downloads arrive, then `end`. Every method blocks.
+    """One pull: call `begin`, `prepare`, `place` as downloads arrive, and `end`. Every method blocks.
 
     `rules` come from the caller's options alone, never from an ignore file, which a pull could bring.
     """
@@ -51,32 +46,36 @@ class Pull:
         self._state = local.state
         self._rules = rules
         self._force = force
-        self._clock = local.clock()
+        self._clock = 0
         self._report = Pulled()
         self._skipped = dict(mounts.missing(local, force=force))
         self._unmounted = set(self._skipped)
         self._awaited: dict[str, Arrival] = {}
 
-    def begin(
-        self, files: Sequence[WorkspaceFile], entries: Sequence[WorkspaceEntry], *, is_all: bool
-    ) -> list[WorkspaceFile]:
-        """Does all that needs no download, and returns the files to fetch for `place`. Can be repeated.
+    def begin(self, offers: Offers) -> list[WorkspaceFile]:
+        """Removes what has gone, and returns the files to fetch for `place`.
 
-        `is_all` says that this is the session's whole listing, so known paths that it lacks are removed.
+        It can be repeated with the whole listing, and must be if it raises `WholeListingNeeded`.
         """
-        offered = _arrivals(files, entries)
-        for path in self._awaited.keys() - offered.keys():
+        for path in self._awaited.keys() - offers.arrivals.keys():
             self._skipped[path] = "removed from the session during the pull"
-        if is_all:
-            self._remove_all_but(offered)
-        wanted = self._wanted(offered.values())
-        self._awaited = {each.path: each for each in never_older(self._local, self._rules, wanted)}
-        self._clock = self._local.clock() if any(each.replaces for each in wanted) else self._clock
-        for each in sorted(each for each in wanted if each.known.type == "folder"):
-            self._record_outcomes({each.path: None if self.placer.make_folder(each) else _DIFFERS})
+        self._remove(offers)
+        wanted = self._wanted(offers.arrivals.values())
+        offers.check_writable(wanted)
+        self._awaited = {each.path: each for each in wanted}
+        return [file for file in offers.files if file.path in self._awaited]
+
+    def prepare(self, differing: Set[str]) -> None:
+        """Chooses the times, and makes the folders and links. `differing` is from `Local.differing`."""
+        if not self._awaited:
+            return
+        wanted = never_older(self._local, self._rules, list(self._awaited.values()), differing)
+        self._awaited = {each.path: each for each in wanted}
+        self._clock = self._local.clock()
+        made = self.placer.make_folders([each for each in wanted if each.known.type == "folder"])
+        self._record_outcomes({path: None if is_made else _DIFFERS for path, is_made in made.items()})
         links = [(each, b"") for each in self._awaited.values() if each.target]
         self._record_outcomes(self.placer.place(links, clock=self._clock))
-        return [file for file in files if file.path in self._awaited]
 
     def place(self, files: Iterable[tuple[WorkspaceFile, bytes | Path]]) -> None:
         allowed = (
@@ -86,15 +85,24 @@ class Pull:
         )
         self._record_outcomes(self.placer.place(allowed, clock=self._clock))
 
-    def end(self) -> Pulled:
-        self._report.links_and_folders += self.placer.remove_empty_folders()
+    def end(self) -> None:
+        filled = all_folders_of(self._report.written)
+        self._report.links_and_folders += self.placer.remove_empty_folders(keeping=filled)
         self.placer.close_folders()
+
+    def report(self) -> Pulled:
         return Pulled(
             written=sorted(self._report.written),
             removed=sorted(self._report.removed),
             links_and_folders=sorted(set(self._report.links_and_folders)),
             skipped=sorted(Skipped(*each) for each in self._skipped.items()),
         )
+
+    def remember(self, offers: Offers, note: object) -> None:
+        """After `end`, if nothing failed: lets the next pull ask only for what changes from here on."""
+        in_git = {path for path, each in offers.arrivals.items() if self._unwanted_git_folder(each)}
+        rows = left_to_remember(offers, self._state, always=in_git)
+        self._state.update(offered=rows, notes={"pulled": note})
 
     def _record_outcomes(self, outcomes: dict[str, str | None]) -> None:
         for path, reason in outcomes.items():
@@ -106,14 +114,18 @@ class Pull:
             else:
                 self._report.links_and_folders.append(path)
 
-    def _remove_all_but(self, offered: dict[str, Arrival]) -> None:
-        files = self._state.files
-        gone = [
+    def _remove(self, offers: Offers) -> None:
+        files, offered = self._state.files, offers.arrivals
+        retyped = (
             path
-            for path, known in sorted(files.items())
-            if (path not in offered or (known.type == "folder") != (offered[path].known.type == "folder"))
-            and not is_within(path, self._unmounted)
-        ]
+            for path, each in offered.items()
+            if path in files and (files[path].type == "folder") != (each.known.type == "folder")
+        )
+        gone = sorted(
+            path
+            for path in (*offers.absent, *retyped)
+            if path in files and not is_within(path, self._unmounted)
+        )
         safe = [path for path in gone if not unsafe_because(path)]
         folders = {
             path: files[path]._replace(base=0, kept_as=None) for path in safe if files[path].type == "folder"
@@ -137,17 +149,21 @@ class Pull:
         self._state.update(
             files={path: None for path in gone if path in files and path not in folders and path not in busy}
         )
-        self._report.links_and_folders += self.placer.remove_empty_folders(
-            keeping=all_folders_of(offered)
-            | {path for path, each in offered.items() if each.known.type == "folder"}
-        )
+        if self._state.open_folders:
+            # A known path that is not looked at is in the session too.
+            in_session = offered.keys() | (files.keys() - offers.absent)
+            self._report.links_and_folders += self.placer.remove_empty_folders(
+                keeping=all_folders_of(in_session)
+                | {path for path, each in offered.items() if each.known.type == "folder"}
+            )
 
     def _wanted(self, offered: Iterable[Arrival]) -> list[Arrival]:
         """The arrivals to write: those that differ from the disk, where no local change is in the way."""
         files, records = self._state.files, {}
         wanted, unsure, found = [], [], {}
+        missing_folders: set[str] = set()
         for each in offered:
-            path, known = each.path, files.get(each.path)
+            path, known, folder = each.path, files.get(each.path), each.path.rpartition("/")[0]
             if is_within(path, self._unmounted):
                 continue
             if git := self._unwanted_git_folder(each):
@@ -157,9 +173,9 @@ class Pull:
             if known and is_same_there and (known.base, known.kept_as) != (each.known.base, None):
                 records[path] = known._replace(type=each.known.type, base=each.known.base, kept_as=None)
             try:
-                if reason := self._reason_to_refuse(each) or self._clear_the_way(path):
+                if reason := self._reason_to_refuse(each) or self._clear_the_way(folder, missing_folders):
                     self._skipped[path] = reason
-                elif (stamp := self._root.stamp(path)) is None:
+                elif folder in missing_folders or (stamp := self._root.stamp(path)) is None:
                     if is_same_there and not (
                         self._force or each.known.type == "upload" or path in self._state.open_folders
                     ):
@@ -217,7 +233,7 @@ class Pull:
             is_unedited = known is not None and here == known.content
             # If the session's is unchanged, compare with the known record: the session may store no mode, and
             # a local change of mode still counts as an edit.
-            if is_unedited if is_same_there else _is_as_offered(here, offered):
+            if is_unedited if is_same_there else is_as_offered(here, offered):
                 records[path] = offered.known._replace(mode=here[2], stamp=examined[path].stamp)
             elif not (
                 self._force or is_unedited or (known is None and here[:2] == offered.known.content[:2])
@@ -253,20 +269,32 @@ class Pull:
                 now[path] = Known("link", "", 0, 0)
                 with suppress(OSError, ValueError):
                     now[path] = Known("link", hash_of_target(stored_target(self._root, path)), 0, 0)
-        for path, captured in self._local.reader.captured(sizes, clock=self._clock):
+        if not sizes:
+            return now
+        clock = self._local.clock()
+        for path, captured in self._local.reader.captured(sizes, clock=clock):
             if isinstance(captured, OSError):
                 self._skipped[path] = unreadable(captured)
                 continue
             mode = mode_of(captured.stamp, files.get(path))
-            now[path] = Known("file", captured.sha256, mode, 0, reliable(found[path], self._clock, captured))
+            now[path] = Known("file", captured.sha256, mode, 0, reliable(found[path], clock, captured))
         return now
 
-    def _clear_the_way(self, path: str) -> str | None:
-        """Why the path's folders cannot be made, or None. With `force`, a link in the way is removed."""
-        blocker = self.placer.blocker(path)
-        stamp = self._root.stamp(blocker) if blocker and self._force else None
-        if blocker and not (stamp and stamp.is_link and self.placer.remove({blocker: stamp})):
-            return f"{blocker} is not a folder here"
+    def _clear_the_way(self, folder: str, missing: set[str]) -> str | None:
+        """Why the folder cannot be made, or None. With `force`, a link in the way is removed.
+
+        A folder that does not exist is added to `missing`, so that it is looked up once for all its paths.
+        """
+        try:
+            if folder not in missing:
+                self._root.folder(folder)
+        except FileNotFoundError:
+            missing.add(folder)
+        except NotADirectoryError:
+            for each in folders_of(f"{folder}/"):
+                if stamp := self._root.stamp(each):
+                    is_cleared = self._force and stamp.is_link and self.placer.remove({each: stamp})
+                    return None if is_cleared else f"{each} is not a folder here"
         return None
 
     def _would_expose_secrets(self, file: WorkspaceFile, source: bytes | Path) -> bool:
@@ -282,7 +310,7 @@ class Pull:
         path = offered.path
         if reason := unsafe_because(path):
             return reason
-        if offered.known.type == "link" and (reason := unsafe_link_because(path, offered.target or "")):
+        if offered.target is not None and (reason := unsafe_link_because(path, offered.target)):
             return f"a symbolic link, and {reason}"
         if offered.known.type == "link" and path.lower() == IGNORE_FILE:
             return "a symbolic link in this place would stop every push"
@@ -301,38 +329,7 @@ class Pull:
         return None
 
 
-def _arrivals(files: Sequence[WorkspaceFile], entries: Sequence[WorkspaceEntry]) -> dict[str, Arrival]:
-    """A file with no entry is an upload, or a version that a message cites."""
-    by_path, earlier = {file.path: file for file in files}, time.time_ns() - _BACKDATE_NANOSECONDS
-    arrivals = {}
-    for path, kind, version, mode, mtime_ns, target in entries:
-        if kind == "file":
-            file = by_path.pop(path)
-            given = (0o777 if file.executable else 0o666) if mode is None else mode & 0o777
-            arrivals[path] = Arrival(
-                path, Known(kind, file.sha256, given, version), mtime_ns, None, mode is None
-            )
-        elif kind == "link":
-            arrivals[path] = Arrival(
-                path, Known(kind, hash_of_target(target or ""), 0, version), mtime_ns, target
-            )
-        else:
-            arrivals[path] = Arrival(
-                path, Known(kind, "", FOLDER_MODE if mode is None else mode & 0o777, version), mtime_ns
-            )
-    for path, file in by_path.items():
-        arrivals[path] = Arrival(path, Known("upload", file.sha256, 0o444, 0), earlier, None, True)
-    return arrivals
-
-
-def _is_as_offered(content: Content, offered: Arrival) -> bool:
-    differing = content[2] ^ offered.known.mode
-    return content[:2] == offered.known.content[:2] and not (
-        differing & 0o100 if offered.is_umasked else differing
-    )
-
-
 def _is_same_there(known: Known, offered: Arrival) -> bool:
     """Whether the session still has what this folder last pushed or pulled."""
     is_same_version = known.is_in_session and known.base == offered.known.base
-    return is_same_version or _is_as_offered(known.content, offered)
+    return is_same_version or is_as_offered(known.content, offered)

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+from collections.abc import Container
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,13 +29,14 @@ class Scan(NamedTuple):
     """The file system's time just before the scan."""
 
 
-def scan(root: Root, rules: Rules, clock: int) -> Scan:
+def scan(root: Root, rules: Rules, clock: int, *, without: Container[str] = ()) -> Scan:
+    """The paths in `without` are left out, which saves their `stat`."""
     found = Scan({}, {}, [], clock)
     folders = [""]
     while folders:
         folder = folders.pop()
         try:
-            folders += _list(root, rules, folder, found)
+            folders += _list(root, rules, folder, found, without)
         except OSError as error:
             if not folder:
                 raise
@@ -65,7 +67,7 @@ def hash_of_target(target: str) -> str:
     return hashlib.sha256(target.encode()).hexdigest()
 
 
-def _list(root: Root, rules: Rules, folder: str, found: Scan) -> list[str]:
+def _list(root: Root, rules: Rules, folder: str, found: Scan, without: Container[str]) -> list[str]:
     """Returns the subfolders to list."""
     with os.scandir(root.folder(folder)) as listing:
         names = {entry.name: entry for entry in listing}
@@ -84,6 +86,8 @@ def _list(root: Root, rules: Rules, folder: str, found: Scan) -> list[str]:
     prefix, stamps, subfolders = folder and f"{folder}/", {}, []
     # Stat them all first: that uses the folder's descriptor, which may be closed once the rules read a file.
     for name, entry in names.items():
+        if prefix + name in without:
+            continue
         try:
             stamps[name] = Stamp.of(entry.stat(follow_symlinks=False))
         except FileNotFoundError:

@@ -25,6 +25,8 @@ _FORMAT = 2
 _SPARE_RECORDS = 1000
 # In `State.open_folders`: leave the folder with the mode that it has.
 KEEP_MODE = -1
+# In `State.offered`: the session lacked the path; or it had it, but the record that said how has changed.
+ABSENT, UNKNOWN = "absent", "unknown"
 
 
 class Known(NamedTuple):
@@ -93,8 +95,16 @@ class State:
         """The subfolders that are mount points, each with its device."""
         self.before_step: dict[str, list[int]] = {}
         """While `notes` has `in_step`: each held-back path (see `step`) with its stamp, or [] if deleted."""
+        self.offered: dict[str, Any] = {}
+        """What the session had at the last pull, where the known records do not tell (see `offers`).
+
+        A path is added whenever its record changes, so a push or a killed pull cannot leave this untrue.
+        """
         self.notes: dict[str, Any] = {}
-        """Single values: `has_synced`, `in_step`, and `conflict_mark` for the names of conflict copies."""
+        """Single values: `has_synced`, `in_step`, and `conflict_mark` for the names of conflict copies.
+
+        `pulled` has the cursor and the `include` option of the last pull that ran to its end.
+        """
         self._tables = dict(vars(self))
         self._root = root
         self._path = Path(root.path, STATE_FOLDER, f"workspace-{workspace_id}.jsonl")
@@ -125,14 +135,14 @@ class State:
 
     def update(self, **tables: Mapping[str, Any]) -> None:
         """Logs and applies changes to the named tables, atomically. A value of None removes its key."""
-        if tables := {name: changes for name, changes in tables.items() if changes}:
-            with self._lock, local_file("write", self._path), open_scratch(self._path) as file:
-                # A full disk may have cut the last line.
-                file.truncate(file.seek(self._size))
-                written = file.write(to_json(tables) + b"\n")
-                file.flush()
+        with self._lock:
+            if news := {name: new for name in tables if (new := _news(self._tables[name], tables[name]))}:
+                with local_file("write", self._path), open_scratch(self._path) as file:
+                    # A full disk may have cut the last line.
+                    file.truncate(file.seek(self._size))
+                    written = file.write(to_json(news) + b"\n")
                 self._size += written
-                self._apply(tables)
+                self._apply(news)
 
     def tables(self) -> dict[str, dict[str, Any]]:
         return {name: dict(table) for name, table in self._tables.items()}
@@ -147,11 +157,25 @@ class State:
             self._records += (
                 sum(map(len, filter(None, changes.values()))) if name == "sending" else len(changes)
             )
+            if table is self.files and "pulled" in self.notes:
+                self._note_changed_records(changes)
             for key, record in changes.items():
                 if record is None:
                     table.pop(key, None)
                 else:
-                    table[key] = Known(*record) if table is self.files else record
+                    table[key] = Known._make(record) if table is self.files else record
+
+    def _note_changed_records(self, changes: Mapping[str, Any]) -> None:
+        """This is not logged, since loading the changes does it again."""
+        for path, record in changes.items():
+            if path in self.offered:
+                # Having no record says the same. So short-lived files do not pile up between pulls.
+                if record is None and self.offered[path] == ABSENT:
+                    del self.offered[path]
+            elif (old := self.files.get(path)) is None:
+                self.offered[path] = ABSENT
+            elif record is None or Known._make(record)._replace(stamp=old.stamp) != old:
+                self.offered[path] = UNKNOWN
 
     def _load(self) -> bool:
         """Whether the file is whole and current. A kill can cut its last line, which nothing relied on."""
@@ -200,3 +224,7 @@ class State:
                 size = file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
             temporary.replace(self._path)
         self._records, self._size = sum(map(len, self._tables.values())), size
+
+
+def _news(table: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: record for key, record in changes.items() if table.get(key) != record}

@@ -1,7 +1,7 @@
 """Running a push or a pull: locking the folder, loading its state, and connecting the other modules."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -13,9 +13,13 @@ from holdall._http import Api
 from holdall._progress import Meter, OnProgress
 from holdall._tasks import side_by_side, to_thread_uncancelled
 from holdall._uploads.uploader import Uploader
+from holdall._workspace import last_pull
 from holdall._workspace.fetching import Fetcher
+from holdall._workspace.last_pull import LastPull
 from holdall._workspace.local import Local, locked, remove_scratch
+from holdall._workspace.offers import Offers, WholeListingNeeded, arrivals_of, offers_in
 from holdall._workspace.outgoing import Change, ChangeBuilder, flattened
+from holdall._workspace.placing import INCOMING
 from holdall._workspace.pull import Pull
 from holdall._workspace.push import Push
 from holdall._workspace.reports import Pulled, Pushed, Skipped
@@ -25,7 +29,6 @@ from holdall._workspace.sending import Sender, recover
 from holdall_service.protocol.workspaces import (
     ChangeResult,
     Snapshot,
-    WorkspaceEntry,
     WorkspaceFile,
     WorkspaceInfo,
 )
@@ -129,30 +132,36 @@ class Syncer:
         return results[0]
 
     async def pull(self, *, force: bool, progress: OnProgress | None) -> Pulled:
-        async def listing() -> Snapshot:
-            return await self.api.get(f"{self.route}/files", Snapshot)
-
         self.make_folder()
         async with locked(self.folder) as local:
-            snapshot: Snapshot | None = await listing()
-            assert snapshot
-            await to_thread_uncancelled(local.load_state, snapshot.workspace_id)
+            last = last_pull.read(self.folder, self.route)
+            # `force` looks at every path, and fetches files that the session has not changed.
+            first, differing = await self._survey(local, None if force else last)
             if any(local.state.sending.values()):
                 # A read-only token cannot recover a killed push, whose paths then count as local edits.
                 with suppress(Forbidden):
                     await recover(self.api, self.route, local.state)
                 # The killed push may have been committed after that listing, so list again.
-                snapshot = None
+                first, differing = await self._survey(local, None if force else last)
             local.state.mark_synced()
+            unused = [first]
 
-            async def restore(pull: Pull) -> None:
-                nonlocal snapshot
-                latest, snapshot = snapshot or await listing(), None
-                await self._fetch(pull, latest.files, latest.entries, is_all=True, progress=progress)
+            async def restore(pull: Pull) -> tuple[int, Offers]:
+                snapshot = unused.pop() if unused else await self._listing(since=None)
+                try:
+                    offers = await to_thread_uncancelled(offers_in, snapshot, local.state, differing)
+                    await self._fetch(pull, offers, differing, progress)
+                except WholeListingNeeded:
+                    return await restore(pull)
+                return snapshot.cursor, offers
 
-            return await self._pulling(
-                local, lambda pull: despite_a_purge(lambda: restore(pull)), force=force
-            )
+            async with self._pulling(local, force=force) as pull:
+                cursor, offers = await despite_a_purge(partial(restore, pull))
+            await to_thread_uncancelled(pull.remember, offers, self._pulled_note(cursor))
+            if (now := LastPull(self.route, first.workspace_id, cursor)) != last:
+                last_pull.write(self.folder, now)
+            local.state.compact()
+        return pull.report()
 
     async def place(self, workspace_id: str, files: Sequence[WorkspaceFile]) -> None:
         """Puts exactly these bytes, read-only, at their paths."""
@@ -160,38 +169,65 @@ class Syncer:
             self.make_folder()
             async with locked(self.folder) as local:
                 await to_thread_uncancelled(local.load_state, workspace_id)
-                restore = partial(self._fetch, files=files, entries=[], is_all=False, progress=None)
-                pulled = await self._pulling(local, restore, force=True)
+                async with self._pulling(local, force=True) as pull:
+                    offers = Offers(arrivals_of(files, []), files)
+                    await self._fetch(pull, offers, differing=local.state.files.keys(), progress=None)
+                local.state.compact()
             paths = {file.path for file in files}
-            for path, reason in (each for each in pulled.skipped if each.path in paths):
+            for path, reason in (each for each in pull.report().skipped if each.path in paths):
                 raise LocalFileError(f"Cannot write {self.folder / path}: {reason}.")
 
-    async def _pulling(
-        self, local: Local, restore: Callable[[Pull], Awaitable[None]], *, force: bool
-    ) -> Pulled:
+    async def _survey(self, local: Local, last: LastPull | None) -> tuple[Snapshot, set[str]]:
+        """Loads the state. Returns the session's changes or its whole listing, and `Local.differing`."""
+
+        def look(workspace_id: str) -> set[str]:
+            local.load_state(workspace_id)
+            return local.differing()
+
+        async def changes(since: int) -> Snapshot:
+            found = await self._listing(since=since)
+            if found.entries or found.removed:
+                # Replacing or removing a file needs the reader process, which takes a while to start.
+                local.reader.start()
+            return found
+
+        if last:
+            snapshot, differing = await side_by_side(
+                changes(last.cursor), to_thread_uncancelled(look, last.workspace_id)
+            )
+        else:
+            snapshot = await self._listing(since=None)
+        if not last or last.workspace_id != snapshot.workspace_id:
+            differing = await to_thread_uncancelled(look, snapshot.workspace_id)
+        if snapshot.since is not None and local.state.notes.get("pulled") != self._pulled_note(
+            snapshot.since
+        ):
+            snapshot = await self._listing(since=None)
+        return snapshot, differing
+
+    async def _listing(self, *, since: int | None) -> Snapshot:
+        return await self.api.get(f"{self.route}/files", Snapshot, {"since": since})
+
+    def _pulled_note(self, cursor: int) -> dict[str, object]:
+        return {"cursor": cursor, "include": list(self.include)}
+
+    @asynccontextmanager
+    async def _pulling(self, local: Local, *, force: bool) -> AsyncIterator[Pull]:
         with local_file("update", self.folder):
             pull = await to_thread_uncancelled(partial(Pull, local, Rules(include=self.include), force=force))
             try:
-                await restore(pull)
+                yield pull
             finally:
-                pulled = await to_thread_uncancelled(pull.end)
-        remove_scratch(pull.placer.scratch)
-        local.state.compact()
-        return pulled
+                await to_thread_uncancelled(pull.end)
+        remove_scratch(self.folder / INCOMING)
 
     async def _fetch(
-        self,
-        pull: Pull,
-        files: Sequence[WorkspaceFile],
-        entries: Sequence[WorkspaceEntry],
-        *,
-        is_all: bool,
-        progress: OnProgress | None,
+        self, pull: Pull, offers: Offers, differing: Set[str], progress: OnProgress | None
     ) -> None:
-        wanted = await to_thread_uncancelled(partial(pull.begin, files, entries, is_all=is_all))
+        wanted = await to_thread_uncancelled(pull.begin, offers)
         meter = Meter(sum(file.size for file in wanted), progress)
         fetcher = Fetcher(self.api, self.route, scratch=pull.placer.scratch, meter=meter, deliver=pull.place)
-        await fetcher.fetch(wanted)
+        await fetcher.fetch(wanted, prepare=partial(pull.prepare, differing))
 
     def _sender(self, local: Local, node_id: str | None, progress: OnProgress | None) -> Sender:
         return Sender(self.api, self.route, self.uploader, local, node_id=node_id, progress=progress)
