@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from holdall import HoldallError, LocalFileError
+from holdall import Conflict, HoldallError, LocalFileError
 from holdall._disk.root import Root
 from holdall._workspace.state import State
 from tests.client.folders import everything, fill
@@ -156,6 +156,7 @@ class History:
     def run(self, rounds):
         steps = [self.push_theirs] * 5 + [self.edit_mine] * 3 + [self.push_mine] * 2
         steps += [self.upload, self.cite, self.purge, self.change_include, self.fail_a_pull, self.lose_a_push]
+        steps += [self.restore]
         for _ in range(rounds):
             for step in self.random.choices(steps + [self.be_killed] * 2 * bool(self.kill), k=2):
                 print(step.__name__)
@@ -203,6 +204,10 @@ class History:
     def purge(self):
         for each in self.some_file():
             self.session.purge(each)
+
+    def restore(self):
+        with suppress(Conflict):
+            self.session.restore(self.random.randint(0, self.session.workspace("a").push().cursor))
 
     def change_include(self):
         self.include = [] if self.include else [".git"]
