@@ -95,7 +95,7 @@ class Session:
         if chunks:
             head.unfolded_commits += 1
             draft.fold_if_due(self.service.tunables)
-        if any(isinstance(each, FileEntry) and each.change != "created" for each in draft.entries):
+        if any(isinstance(each, FileEntry) and each.version > 1 for each in draft.entries):
             draft.prune_later()
         # One item is the head, and one may be the index's job.
         items_left = TRANSACTION_ITEMS - 2 - len(chunks) - len(draft.items)
