@@ -11,7 +11,7 @@ from holdall_service.items.job import Job
 from holdall_service.operations.archives import archives
 from holdall_service.operations.files import folding
 from holdall_service.operations.lifecycle.rewriting import Rewrite
-from holdall_service.operations.store import jobs
+from holdall_service.operations.store import jobs, operation
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 
@@ -49,6 +49,8 @@ def _scrub(service: Service, job: Job) -> float | None:
             service.bucket.delete_all(keys.in_bucket(area, job.sid))
     if not job.rounds:
         return service.now() + _LATE_READER_SECONDS
+    if job.rounds == 1:
+        operation.forget_refusals(session)
     if not archives.awaits_replacement(session):
         return None
     archives.request(session)

@@ -14,6 +14,7 @@ from holdall_service.items import keys
 from holdall_service.items.history import Operation
 from holdall_service.items.job import Job
 from holdall_service.operations.store import jobs
+from holdall_service.operations.store.catalog import items_of
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
@@ -115,6 +116,15 @@ def end(session: Session, operation_id: str, refusal: Refusal | None = None) -> 
             finish(draft, operation, refusal)
 
     session.commit(plan)
+
+
+def forget_refusals(session: Session) -> None:
+    """After a purge, since a refusal may name the file. A repeat of its request still gets the same code."""
+    detail = "It was refused, and a purge has since erased the reason. Ask again with a new key."
+    for each in items_of(session.service, session.head.sid, keys.OPERATION, Operation):
+        if each.error and each.error.detail != detail:
+            each.error = RequestProblem(code=each.error.code, detail=detail)
+            session.service.tables.write([each])
 
 
 def _key(session: Session, operation_id: str) -> keys.Key:
