@@ -115,18 +115,27 @@ class Tables:
 
     def remove(self, to_delete: Iterable[Key]) -> None:
         """Deletes the items at these keys, unconditionally."""
+        self._write_each([(key.table, {"DeleteRequest": {"Key": _key(key)}}) for key in to_delete])
 
-        def delete(batch: Sequence[Key]) -> None:
+    def put_unseen(self, items: Iterable[Item]) -> None:
+        """For new items that nobody else can reach yet: no condition, and half a transaction's price."""
+        revision = secrets.token_hex(8)
+        self._write_each(
+            [(each.key.table, {"PutRequest": {"Item": self._put(each, revision)["Item"]}}) for each in items]
+        )
+
+    def _write_each(self, writes: Sequence[tuple[Table, Attributes]]) -> None:
+        def send(batch: Sequence[tuple[Table, Attributes]]) -> None:
             request: dict[str, list[Attributes]] = {}
-            for key in batch:
-                request.setdefault(self._names[key.table], []).append({"DeleteRequest": {"Key": _key(key)}})
+            for table, write in batch:
+                request.setdefault(self._names[table], []).append(write)
             for _ in attempts():
                 if not (
                     request := self.client.batch_write_item(RequestItems=request).get("UnprocessedItems")
                 ):
                     break
 
-        in_parallel(delete, batches(list(to_delete), 25), workers=4)
+        in_parallel(send, batches(writes, 25), workers=4)
 
     def _query(self, partition: Partition, first: str, last: str, **options: object) -> Iterator[Attributes]:
         for page in self.client.get_paginator("query").paginate(

@@ -75,10 +75,8 @@ class FileEntry(_Numbered):
     """The same in all the commits of one push or one edit."""
     action: Action | None = None
     """What made it, if not a push or an upload."""
-    moved_from: tuple[str, int] | None = None
-    """The attachment id and version that a move brought here."""
-    was_moved_to: bool | None = None
-    """This version or an earlier one has a `moved_from`, so a purge must look for those."""
+    came_from: tuple[str, int] | None = None
+    """The attachment id and version that a move or a restore brought here."""
     pruned: bool | None = None
     """`blob` still says what the bytes were, but they are not kept for this entry."""
 
@@ -109,6 +107,11 @@ class FileEntry(_Numbered):
     def listed(self) -> bool:
         """Listings show only ordinary files, not links or folders."""
         return self.present and not self.form
+
+    @property
+    def is_purge(self) -> bool:
+        """It marks the purge of every earlier version."""
+        return self.first_version > self.version
 
     @property
     def holds_bytes(self) -> bool:
@@ -144,8 +147,6 @@ class FileEntry(_Numbered):
             kind=None,
             description=None,
             extra=None,
-            moved_from=None,
-            was_moved_to=None,
             pruned=None,
         )
 

@@ -66,6 +66,9 @@ class Head(SessionItem):
 
     files: int = 0
     versions: int = 0
+    reserved_versions: int = 0
+    """For the rest of the edit in `editing`."""
+    pruned_versions: int = 0
     stored_bytes: int = 0
     pending_uploads: int = 0
     pending_bytes: int = 0

@@ -11,8 +11,8 @@ from holdall_service.protocol.limits import CHANGES_PER_REQUEST, KIB
 from holdall_service.protocol.points import CheckpointName, Point
 from holdall_service.protocol.sessions import PruneRule
 
-Action = Literal["restore", "move", "copy", "delete", "purge"]
-HistoryType = Literal["push", "step", "upload", "message", "fork", Action]
+Action = Literal["restore", "move", "copy", "delete"]
+HistoryType = Literal["push", "step", "upload", "message", "purge", "fork", Action]
 _PATHS_BYTES = 160 * KIB
 
 

@@ -15,6 +15,8 @@ UPLOADS_PER_REQUEST = 500
 LINKS_PER_REQUEST = 1000
 CHANGES_PER_REQUEST = 2000
 CHECKPOINTS = 1000
+# A pruned version keeps its place in the index, and a transaction of full index pages must fit in 4 MB.
+VERSIONS_EVER = 500_000
 # A transaction is 100 items at most, and each staged upload that a change uses is one.
 STAGED_PER_REQUEST = 32
 # Once inflated: the largest file sent inside a request, and the total of such files in one request.

@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support import backstage
 from tests.support.history import SMALL, contents, entries, get, names, now, post, read, stat
 from tests.support.samples import noise
 from tests.support.tenants import MIB, deleted, ok, refusal, sha256, written
@@ -155,20 +154,3 @@ def test_an_edit_that_cannot_be_done_whole_changes_nothing(session, adjust, tuna
     ]:
         assert refusal(post(session, f"workspace/{route}", **body)) == expected, body
     assert now(session) == before
-
-
-def test_a_purge_reaches_the_names_that_a_file_had_before_it_was_moved(session, stack):
-    secret, later = noise(64, 1), noise(64, 2)
-    session.write("first", secret)
-    ok(post(session, "workspace/move", source="first", path="second"))
-    ok(post(session, "workspace/move", source="second", path="third"))
-    session.write("first", later)
-    ok(session.purge(session.write("third", b"edited")), 204)
-    stack.wait_idle()
-    assert [secret in contents(session, at=at).values() for at in range(now(session))] == [False] * now(
-        session
-    )
-    assert secret not in backstage.stored_bytes(session, "bundles")
-    assert "second" not in "".join(backstage.items(session)).replace("seconds", "")
-    assert contents(session) == {"first": later}
-    assert (session.info()["files"], session.info()["versions"], session.info()["bytes"]) == (1, 2, 64)

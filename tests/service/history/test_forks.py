@@ -1,5 +1,8 @@
 """Forks: independent sessions that begin as another was."""
 
+import base64
+import json
+
 from tests.support import backstage
 from tests.support.history import SMALL, contents, fork, get, names, now, post, read, stat
 from tests.support.samples import noise
@@ -77,9 +80,9 @@ def test_a_fork_has_the_earlier_points_that_need_no_other_version(session):
     session.write("draft", b"two")
     for child in (fork(session), fork(fork(session))):
         messages = ok(get(child, "messages"))["messages"]
-        assert contents(child, at=messages[0]["sequence"]) == contents(session, at=first)
+        assert contents(child, at=messages[0]["sequence"] - 1) == contents(session, at=first)
         assert refusal(post(child, "forks", at=messages[1]["sequence"])) == (410, "pruned")
-        assert ok(post(child, "restore", at=messages[0]["sequence"]))["deleted"] == ["draft"]
+        assert ok(post(child, "restore", at=messages[0]["sequence"] - 1))["deleted"] == ["draft"]
 
 
 def test_a_fork_can_take_the_history_too(session):
@@ -133,3 +136,60 @@ def test_inherited_messages_are_not_announced_again(session, stack, monkeypatch)
     new = child.send("New")
     stack.wait_idle()
     assert ([each[1].get("message_id") for each in announced], now(child)) == ([new["message_id"]], 2)
+
+
+def message_sequences(session):
+    return [each["sequence"] for each in ok(get(session, "messages"))["messages"]]
+
+
+def test_the_point_before_an_inherited_message_is_whole_or_refused(session):
+    session.write("template", b"kept")
+    session.write("draft", b"one")
+    session.send("Change it")
+    session.write("draft", b"two")
+    child = fork(session)
+    before = message_sequences(child)[0] - 1
+    is_refused = get(child, "files", at=before).status_code == 410
+    assert is_refused or contents(child, at=before) == {"template": b"kept", "draft": b"one"}
+
+
+def test_a_fork_has_the_points_after_its_last_change_of_a_file(session):
+    session.write("draft", b"one")
+    session.write("draft", b"two")
+    session.send("First question")
+    session.send("Second question")
+    child = fork(session)
+    assert contents(child, at=message_sequences(child)[0]) == {"draft": b"two"}
+
+
+def test_the_point_after_an_inherited_message_is_not_that_of_a_later_deletion(session):
+    session.write("draft", b"one")
+    session.send("Remove it")
+    session.change(deleted("draft"))
+    child = fork(session)
+    assert (refusal(get(child, "files", at=message_sequences(child)[0])), names(child)) == (
+        (410, "pruned"),
+        [],
+    )
+
+
+def test_a_throttled_write_does_not_make_a_fork_copy_everything_again(session, stack):
+    session.write("a", b"1")
+    session.send("Hello")
+    stack.wait_idle()
+    stored, throttled = [], []
+
+    def throttle_once(model, params, **_):
+        if model.name == "PutObject":
+            stored.append(params["url"])
+        if model.name == "BatchWriteItem" and b"#messages" in params["body"] and not throttled:
+            throttled.append(json.loads(params["body"], object_hook=with_bytes)["RequestItems"])
+            return backstage.OK, {"UnprocessedItems": throttled[0]}
+        return None
+
+    def with_bytes(fields):
+        return {"B": base64.b64decode(fields["B"])} if "B" in fields else fields
+
+    with backstage.on_aws_calls(throttle_once):
+        assert names(fork(session)) == ["a"]
+    assert (len(throttled), len(stored)) == (1, 1)

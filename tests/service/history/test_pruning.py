@@ -108,3 +108,27 @@ def test_a_standing_rule_prunes_by_itself_until_it_is_ended(session, stack):
     ok(post(session, "prune", standing=True))
     backstage.sweep_in(stack, 24_000)
     assert (versions(session, file_id), session.info()["prune_rule"]) == ([3, 4], None)
+
+
+def test_a_failed_operation_does_not_keep_a_purged_name(session, stack):
+    session.write("private-name", b"1")
+    file_id = session.write("private-name", b"22")
+    ok(post(session, "prune", keep_versions=1))
+    assert post(session, "forks", at=1).status_code == 410
+    ok(session.purge(file_id), 204)
+    backstage.sweep_in(stack, backstage.HOUR)
+    assert [each for each in backstage.items(session) if "private-name" in each] == []
+
+
+def test_pruned_bytes_do_not_stay_in_a_fold(session, stack):
+    old = [noise(64, seed) for seed in range(6)]
+    for number, each in enumerate(old):
+        session.write(f"file-{number}", each)
+    with stack.adjusted(**SMALL):
+        session.send("Fold now")
+        stack.wait_idle()
+    session.write("file-0", b"new")
+    assert ok(post(session, "prune", keep_versions=1))["versions"] == 1
+    backstage.sweep_in(stack, 2 * backstage.HOUR)
+    backstage.sweep_in(stack, 4 * backstage.HOUR)
+    assert old[0] not in backstage.stored_bytes(session, "bundles")

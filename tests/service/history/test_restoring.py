@@ -2,6 +2,7 @@
 
 import pytest
 
+from holdall_service.operations.store.session import Session
 from tests.support import backstage
 from tests.support.history import SMALL, contents, entries, get, now, post
 from tests.support.tenants import deleted, eventually, ok, refusal, written
@@ -100,3 +101,20 @@ def test_a_long_request_without_a_key_is_still_done_once(session, adjust):
     assert answer.status_code == 307
     eventually(lambda: session.http.send(answer.next_request, follow_redirects=False).status_code == 200)
     assert [each["deleted"] for each in ok(get(session, "history"))["history"]] == [5, 0]
+
+
+def test_a_large_copy_and_another_writer_cannot_pass_the_limit_together(tenant, adjust, monkeypatch):
+    adjust(edit_steps=2)
+    session = tenant.session(limits={"session_files": 8})
+    session.change(*(written(f"a/{number}", b"x") for number in range(4)))
+    commit, others = Session.commit, [[written(f"other/{number}", b"y") for number in range(4)]]
+
+    def after_another_writer(self, plan, *, queued=False):
+        if queued and others:
+            session.try_change(*others.pop())
+        return commit(self, plan, queued=queued)
+
+    monkeypatch.setattr(Session, "commit", after_another_writer)
+    post(session, "workspace/copy", source="a", path="b")
+    assert not others
+    assert session.info()["versions"] <= 8

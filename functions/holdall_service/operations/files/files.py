@@ -89,7 +89,7 @@ def versions(session: Session, attachment_id: str) -> Versions:
 
 def _require_latest(session: Session, attachment_id: str) -> FileEntry:
     found = session.index.find([id_key(attachment_id)] if is_id(attachment_id) else [])
-    if (latest := found.get(id_key(attachment_id))) and latest.blob:
+    if (latest := found.get(id_key(attachment_id))) and not latest.is_purge:
         return latest
     raise no_such_attachment(attachment_id)
 

@@ -116,15 +116,17 @@ def version_at(session: Session, latest: FileEntry, sequence: int) -> FileEntry 
     """The entry that was this file's latest at that point, unless it has been purged."""
     if latest.sequence <= sequence:
         return latest
-    newest, low, high = None, latest.first_version, latest.version
+    newest, low, high, probes_per_round = None, latest.first_version, latest.version, _PROBES
     while low < high:
-        probes = range(high - 1, low - 1, -max(1, (high - low) // _PROBES))
+        probes = range(high - 1, low - 1, -max(1, (high - low) // probes_per_round))
         found = session.index.find(version_key(latest.attachment_id, each) for each in probes)
-        for probe in probes:
-            # A fork lacks the versions that it did not inherit, and they all lie in its gap.
-            entry = found.get(version_key(latest.attachment_id, probe))
-            if entry is None or entry.sequence <= sequence:
-                newest, low = entry, probe + 1
-                break
-            high = probe
+        entries = sorted(found.values(), key=lambda each: each.version)
+        newest = next((each for each in reversed(entries) if each.sequence <= sequence), newest)
+        high = next((each.version for each in entries if each.sequence > sequence), high)
+        low = newest.version + 1 if newest else low
+        if probes.step == -1:
+            break
+        # A version that was erased under another name, or that a fork lacks, tells nothing. So ask for all.
+        if len(found) < len(probes):
+            probes_per_round = latest.version
     return newest

@@ -1,23 +1,18 @@
 """Storing a fork's bytes, log and messages under its own `sid`. Only its head will lead to them."""
 
 import secrets
-from bisect import bisect_right
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
-from operator import attrgetter
 
 from holdall_service.aws.concurrency import in_parallel
-from holdall_service.aws.tables import TRANSACTION_ITEMS
 from holdall_service.items import keys
 from holdall_service.items.chunks import pack
-from holdall_service.items.entries import Blob, Entry, FileEntry
+from holdall_service.items.entries import Blob, Entry, FileEntry, MessageEntry
 from holdall_service.items.head import Head
-from holdall_service.items.item import Item
 from holdall_service.items.work import UploadItem
 from holdall_service.operations.files import blobs, bundles
 from holdall_service.operations.history.inheritance import Inheritance
 from holdall_service.operations.store.draft import session_fields_of
-from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.limits import MIB
 from holdall_service.protocol.runs import runs
@@ -25,8 +20,6 @@ from holdall_service.protocol.runs import runs
 _BUNDLE_BYTES = 4 * MIB
 # A purge reads and rewrites a whole bundle's list of dead members, so one holds no more than a push's does.
 _BUNDLE_MEMBERS = 2000
-# A transaction may be 4 MB.
-_TRANSACTION_BYTES = 2_000_000
 
 
 def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Callable[[Blob], Blob]) -> None:
@@ -48,20 +41,23 @@ def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Calla
             head.files_sequence = sequence
         else:
             entries.append(replace(entry, sequence=sequence))
+        if isinstance(entry, MessageEntry):
             head.last_message = sequences[entry.message_id] = sequence
     head.sequence = len(entries)
-    start, stop = (
-        bisect_right(inherited.entries, each, key=attrgetter("sequence")) for each in inherited.gap
-    )
-    head.gap = (start, stop) if start < stop else (0, 0)
+    head.gap = inherited.gap
     head.files = sum(each.listed for each in latest.values())
     head.versions = sum(each.present for each in holders)
+    head.pruned_versions = sum(
+        bool(each.pruned and each.present) for each in entries if isinstance(each, FileEntry)
+    )
     head.stored_bytes = sum(each.size for each in distinct)
     messages = [
         each.model_copy(update={"key": keys.message(head.sid, sequences[each.message_id]), "revision": None})
         for each in inherited.messages
     ]
-    _write(service, [*pack(head, entries, most=service.tunables.chunk_entries, inherited=True), *messages])
+    service.tables.put_unseen(
+        [*pack(head, entries, most=service.tunables.chunk_entries, inherited=True), *messages]
+    )
 
 
 def _copy_objects(parent: Session, head: Head, objects: list[Blob]) -> dict[str, Blob]:
@@ -81,7 +77,7 @@ def _copy_objects(parent: Session, head: Head, objects: list[Blob]) -> dict[str,
         for each in objects
     ]
     # First, or ingest would remove the copies as objects that nothing owns.
-    _write(service, owners)
+    service.tables.put_unseen(owners)
     copied = in_parallel(
         lambda pair: blobs.copy(service, parent.head.sid, pair[0], to=pair[1]),
         list(zip(objects, owners, strict=True)),
@@ -101,7 +97,7 @@ def _repack(parent: Session, head: Head, members: list[Blob]) -> dict[str, Blob]
             data += packed
         owner = bundles.owner_item(head, bundle_id)
         owner.members = len(placed)
-        service.tables.write([owner])
+        service.tables.put_unseen([owner])
         service.bucket.create(owner.object_key, bytes(data))
         return placed
 
@@ -110,9 +106,3 @@ def _repack(parent: Session, head: Head, members: list[Blob]) -> dict[str, Blob]
         in_order, lambda each: max(each.stored_size, _BUNDLE_BYTES // _BUNDLE_MEMBERS), _BUNDLE_BYTES
     )
     return {each.sha256: each for placed in in_parallel(repack, list(groups), workers=8) for each in placed}
-
-
-def _write(service: Service, items: Iterable[Item]) -> None:
-    least = _TRANSACTION_BYTES // TRANSACTION_ITEMS
-    groups = runs(items, lambda each: max(len(each.body()), least), _TRANSACTION_BYTES)
-    in_parallel(service.tables.write, list(groups), workers=2)

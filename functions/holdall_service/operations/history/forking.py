@@ -103,12 +103,14 @@ def _attempt(parent: Session, operation_id: str, wanted: NewFork) -> None:
     service.tables.write([discard])
 
     def publish(draft: Draft) -> None:
+        nonlocal seen
         if (running := operation.load(parent, operation_id)).is_done:
             return
         if (draft.head.purged_at, draft.head.rewrites) != (seen.purged_at, seen.rewrites):
             again = inheritance.of(parent, Manifest(parent, manifest.sequence), history=wanted.history)
             if again != inherited:
                 raise _ParentChanged
+            seen = parent.head
         _require_free(service, child.head)
         stored = service.tables.get(Job, discard.key)
         if stored is None or stored.revision != discard.revision:

@@ -1,25 +1,28 @@
 """Which of a session's entries and messages a fork takes. They keep the parent's sequences here."""
 
 import itertools
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
-from holdall_service.items.entries import FileEntry, MessageEntry, id_key
+from holdall_service.items.entries import Entry, FileEntry, MessageEntry, SessionEntry
 from holdall_service.items.messages import MessageItem
 from holdall_service.operations.files.files import versions_of
 from holdall_service.operations.files.manifest import Manifest
+from holdall_service.operations.lifecycle import other_names
 from holdall_service.operations.messages import messages
 from holdall_service.operations.store.session import Session
 
-_MESSAGES_PER_READ = 1000
+_MESSAGES_PER_READ, _ENTRIES_PER_READ = 1000, 128
 
 
 class Inheritance(NamedTuple):
-    entries: list[FileEntry | MessageEntry]
+    entries: list[Entry]
     messages: list[MessageItem]
     gap: tuple[int, int]
-    """Between these two of the parent's points, the entries do not show the files as they were."""
+    """Between these two of the fork's points, the entries do not show the files as they were."""
 
 
 def of(session: Session, manifest: Manifest, *, history: bool) -> Inheritance:
@@ -28,16 +31,46 @@ def of(session: Session, manifest: Manifest, *, history: bool) -> Inheritance:
     sent = messages.history(session, page_size=_MESSAGES_PER_READ)
     items = list(itertools.takewhile(lambda item: item.sequence <= at, sent))
     cited = {each for item in items for each in item.cited}
-    files = _every_version(session, at) if history else list(_current_and_cited(session, manifest, cited))
-    entries: list[FileEntry | MessageEntry] = [
-        *files,
-        *_purges(cited, files, at),
-        *map(messages.entry_of, items),
-    ]
-    entries.sort(key=lambda each: (each.sequence, isinstance(each, MessageEntry)))
-    return Inheritance(
-        entries, items, session.head.gap if history else (_unchanged_through(session, manifest), at)
+    last_change = _last_change(session, at)
+    files = (
+        _every_version(session, at)
+        if history
+        else list(_current_and_cited(session, manifest, cited, last_change))
     )
+    inherited = {(each.attachment_id, each.version) for each in files}
+    # A purge follows `came_from`, and the fork may give a version that it lacks to another file.
+    files = [replace(each, came_from=None) if each.came_from not in inherited else each for each in files]
+    gap = session.head.gap
+    if not history:
+        gap = _unchanged_through(session, manifest), max(last_change, min(gap[1], at))
+    entries: list[Entry] = [*files, *_purges(cited, files, last_change), *map(messages.entry_of, items)]
+    entries.sort(key=attrgetter("sequence"))
+    return Inheritance(entries, items, _gap_among(entries, gap))
+
+
+def _gap_among(entries: list[Entry], gap: tuple[int, int]) -> tuple[int, int]:
+    """The parent's gap, in the fork's numbers. People name the points before and after a message.
+
+    Between two entries the fork has one point where the parent had several. So one just before a message
+    belongs to the gap, and an entry is added if the gap's end would otherwise be the point after a message.
+    """
+    if gap[0] >= gap[1]:
+        return 0, 0
+    start, stop = (bisect_right(entries, each, key=attrgetter("sequence")) for each in gap)
+    if start < stop and isinstance(last := entries[stop - 1], MessageEntry):
+        entries.insert(stop, SessionEntry(sequence=gap[1], at=last.at, state="open"))
+        stop += 1
+    first = entries[start] if start < stop else None
+    return start - (isinstance(first, MessageEntry) and first.sequence - 1 > gap[0]), stop
+
+
+def _last_change(session: Session, at: int) -> int:
+    """The sequence of the last file event up to that point."""
+    for stop in range(min(at, session.head.files_sequence), 0, -_ENTRIES_PER_READ):
+        entries = session.log.entries(max(0, stop - _ENTRIES_PER_READ), stop)
+        if found := [each.sequence for each in entries if isinstance(each, FileEntry)]:
+            return found[-1]
+    return 0
 
 
 def _unchanged_through(session: Session, manifest: Manifest) -> int:
@@ -52,47 +85,47 @@ def _unchanged_through(session: Session, manifest: Manifest) -> int:
 
 
 def _every_version(session: Session, at: int) -> list[FileEntry]:
-    files = [each for each in session.log.entries(0, at) if isinstance(each, FileEntry) and each.blob]
-    latest = (
-        session.index.find({id_key(each.attachment_id) for each in files}) if session.head.purged_at else {}
-    )
-    return [
-        each for each in files if each.version >= latest.get(id_key(each.attachment_id), each).first_version
-    ]
+    files = [each for each in session.log.entries(0, session.head.sequence) if isinstance(each, FileEntry)]
+    # The scrub of a purge may not have run yet.
+    purged = {each.sequence for each in other_names.entries_to_erase(files)}
+    return [each for each in files if each.sequence <= at and each.blob and each.sequence not in purged]
 
 
 def _current_and_cited(
-    session: Session, manifest: Manifest, cited: set[tuple[str, int]]
+    session: Session, manifest: Manifest, cited: set[tuple[str, int]], last_change: int
 ) -> Iterator[FileEntry]:
     """With deletions made up where they are needed, so that the entries replay to the same state."""
     current = {each.attachment_id: each for each in manifest.entries()}
     versions = versions_of(session, cited) | {(each, entry.version): entry for each, entry in current.items()}
     last: dict[str, FileEntry] = {}
-    for (attachment_id, _), entry in sorted(versions.items()):
+    for (attachment_id, version), entry in sorted(versions.items()):
         before = last.get(attachment_id)
+        first_version = before.first_version if before else version
         if before and before.form != entry.form:
             yield _deletion(before, entry.sequence)
             before = None
-        yield replace(entry, change="updated" if before else "created")
-        last[attachment_id] = entry
-    yield from (_deletion(entry, manifest.sequence) for each, entry in last.items() if each not in current)
+        last[attachment_id] = replace(
+            entry, change="updated" if before else "created", first_version=first_version
+        )
+        yield last[attachment_id]
+    yield from (_deletion(entry, last_change) for each, entry in last.items() if each not in current)
 
 
 def _deletion(entry: FileEntry, sequence: int) -> FileEntry:
-    return replace(entry, change="deleted", version=entry.version + 1, sequence=sequence, moved_from=None)
+    return replace(entry, change="deleted", version=entry.version + 1, sequence=sequence, came_from=None)
 
 
-def _purges(cited: set[tuple[str, int]], files: list[FileEntry], at: int) -> Iterator[FileEntry]:
+def _purges(cited: set[tuple[str, int]], files: list[FileEntry], sequence: int) -> Iterator[FileEntry]:
     """A purged file that a message cites uses up its versions, or a new file at its path would be cited."""
-    inherited = {each.attachment_id for each in files}
+    last = {each.attachment_id: each for each in files}
     for attachment_id, version in dict(sorted(cited)).items():
-        if attachment_id not in inherited:
+        if (kept := last.get(attachment_id)) is None or kept.version < version:
             yield FileEntry(
-                sequence=at,
+                sequence=sequence,
                 change="deleted",
                 attachment_id=attachment_id,
                 version=version + 1,
-                first_version=version + 2,
+                first_version=kept.first_version if kept else version + 2,
                 name="",
                 mime_type="",
             )

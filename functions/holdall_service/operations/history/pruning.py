@@ -42,7 +42,8 @@ class _Pruning(Rewrite):
             raise _Postponed
         checkpoints = sorted(each.sequence for each in points.checkpoints(self._session).by_name.values())
         if checkpoints != self._checkpoints:
-            self._checkpoints, self._rewrites = checkpoints, None
+            self._checkpoints = checkpoints
+            self._choose_again()
         before = self._session.head
         step = super()._plan(draft)
         if step and self._operation_id:
@@ -85,11 +86,20 @@ class _Pruning(Rewrite):
 
     def again_at(self) -> float | None:
         """Runs the pass. Returns a time if it is unfinished."""
-        service = self._session.service
+        session, service = self._session, self._session.service
         try:
-            return None if self.run(seconds=service.tunables.rewriting_seconds) else service.now()
+            if not self.run(seconds=service.tunables.rewriting_seconds):
+                return service.now()
         except _Postponed:
             return service.now() + 1
+
+        def fold_again(draft: Draft) -> None:
+            """The fold may have copies of bytes that were dropped."""
+            if draft.head.fold and draft.head.fold.sequence < draft.head.files_sequence:
+                draft.fold_later()
+
+        session.commit(fold_again)
+        return None
 
 
 class _Postponed(Exception):

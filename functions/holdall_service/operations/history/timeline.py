@@ -52,11 +52,7 @@ class _Backwards:
     @staticmethod
     def _shows(entry: FileEntry) -> bool:
         """A purge is shown, and the events that it has scrubbed are not."""
-        return entry.blob is not None or _is_purge(entry)
-
-
-def _is_purge(entry: FileEntry) -> bool:
-    return entry.first_version > entry.version
+        return entry.blob is not None or entry.is_purge
 
 
 def _action_of(entry: Shown, *, gap: tuple[int, int]) -> tuple[HistoryType, object]:
@@ -64,7 +60,7 @@ def _action_of(entry: Shown, *, gap: tuple[int, int]) -> tuple[HistoryType, obje
         return "message", entry.sequence
     if gap[0] < entry.sequence <= gap[1]:
         return "fork", None
-    if _is_purge(entry) or entry.action == "purge":
+    if entry.is_purge:
         return "purge", entry.at
     if not entry.path:
         return "upload", None
@@ -89,7 +85,8 @@ def _item(kind: HistoryType, newest_first: Iterator[Shown]) -> HistoryItem:
 
 def diff(session: Session, since: int | str, until: int | str | None, *, folder: str) -> Diff:
     paths.require_safe(folder)
-    start, end = points.sequence_of(session, since), points.sequence_of(session, until)
+    # From 0, everything is new, even in a fork that lacks its first points.
+    start, end = points.sequence_of(session, since) if since else 0, points.sequence_of(session, until)
     pairs = points.between(session, min(start, end), max(start, end))
     if start > end:
         pairs = [points.Difference(after, before) for before, after in pairs]

@@ -70,6 +70,9 @@ class Rewrite(ABC):
                 return False
         return True
 
+    def _choose_again(self) -> None:
+        self._rewrites = None
+
     def _read_log(self) -> None:
         head, log = self._session.head, self._session.log
         if head.rewrites == self._rewrites:
@@ -122,6 +125,9 @@ class Rewrite(ABC):
         freed = {entry.content for entry in holders if not slots[hash_key(entry.content.sha256)]}
         draft.head.rewrites += 1
         draft.head.versions -= sum(entry.present for entry in holders)
+        draft.head.pruned_versions += sum(
+            bool(each.stub.pruned) - bool(each.entry.pruned) for each in batch if each.entry.present
+        )
         draft.head.stored_bytes -= sum(blob.size for blob in freed)
         draft.put(*rewritten)
         return Step(batch, rewritten, *self._release(draft, freed))

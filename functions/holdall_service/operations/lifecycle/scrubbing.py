@@ -10,6 +10,7 @@ from holdall_service.items.entries import Entry, FileEntry
 from holdall_service.items.job import Job
 from holdall_service.operations.archives import archives
 from holdall_service.operations.files import folding
+from holdall_service.operations.lifecycle import other_names
 from holdall_service.operations.lifecycle.rewriting import Rewrite
 from holdall_service.operations.store import jobs, operation
 from holdall_service.operations.store.service import Service
@@ -22,13 +23,8 @@ _REBUILD_SECONDS = 3600
 
 class _Scrub(Rewrite):
     def _stubs(self, entries: list[Entry]) -> Iterable[FileEntry]:
-        files = [each for each in entries if isinstance(each, FileEntry)]
-        first_versions = {each.attachment_id: each.first_version for each in files}
-        return (
-            each.scrubbed()
-            for each in files
-            if each.blob and each.version < first_versions[each.attachment_id]
-        )
+        files = (each for each in entries if isinstance(each, FileEntry))
+        return (each.scrubbed() for each in other_names.entries_to_erase(files) if each.blob)
 
 
 def _scrub(service: Service, job: Job) -> float | None:

@@ -9,7 +9,7 @@ from holdall_service.items.item import Item, SessionItem
 from holdall_service.items.job import Job, JobKind
 from holdall_service.items.pages import Page
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.limits import Limits
+from holdall_service.protocol.limits import VERSIONS_EVER, Limits
 from holdall_service.tunables import Tunables
 
 # How long a job may wait for its worker before the sweeper starts another.
@@ -75,8 +75,12 @@ class Draft:
             or head.unfolded_commits > tunables.unfolded_commits
             or head.sequence - (fold.sequence if fold else 0) > tunables.unfolded_entries
         )
-        if is_due and not head.folding:
-            head.folding = True
+        if is_due:
+            self.fold_later()
+
+    def fold_later(self) -> None:
+        if not self.head.folding:
+            self.head.folding = True
             self.start_job("fold")
 
     def prune_later(self) -> None:
@@ -98,8 +102,14 @@ class Draft:
         `are_counted` says that the head already includes them.
         """
         head = self.head
+        if files and head.pruned_versions + head.versions + files * (not are_counted) > VERSIONS_EVER:
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"A session can have {VERSIONS_EVER} versions in all, pruned ones included. Go on in a fork.",
+                limit="session_files",
+            )
         for more, held, unit in (
-            (files, head.versions + head.pending_uploads, "files"),
+            (files, head.versions + head.reserved_versions + head.pending_uploads, "files"),
             (size, head.stored_bytes + head.pending_bytes, "bytes"),
         ):
             held -= more * are_counted

@@ -61,7 +61,11 @@ def _restoring(session: Session, wanted: Restore, base: int) -> list[Step]:
     # What stands where a folder must be, or in a folder that must be a file, goes first.
     return [
         *(Step(after, None, True) for before, after in reversed(differences) if after and not before),
-        *(Step(before, replace(before, moved_from=None), False) for before, _ in differences if before),
+        *(
+            Step(before, replace(before, came_from=(before.attachment_id, before.version)), False)
+            for before, _ in differences
+            if before
+        ),
     ]
 
 
@@ -108,7 +112,7 @@ def _at_new_path(source: FileEntry, path: str, *, is_move: bool) -> FileEntry:
         name=source.name if name == source.relative_path.rpartition("/")[2] and source.path else name,
         mime_type=media_type(source.content.sniffed, name, source.mime_type),
         mtime_ns=source.modified_ns if is_move else None,
-        moved_from=(source.attachment_id, source.version) if is_move else None,
+        came_from=(source.attachment_id, source.version) if is_move else None,
     )
 
 

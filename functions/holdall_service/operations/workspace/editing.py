@@ -44,6 +44,8 @@ def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
             operation.finish(draft, begun)
             return
         draft.require_no_edit()
+        draft.require_quota(files=(writes := sum(bool(step.written) for step in steps)), size=0)
+        draft.head.reserved_versions = writes
         draft.head.editing, begun.wanted = begun.operation_id, fixed.model_dump_json()
         draft.start_job("edit", begun.operation_id)
 
@@ -116,7 +118,9 @@ def _draft(
             tree.add(replace(step.written))
         if step.deletes_source:
             tree.remove(step.source)
-    if is_strict:
+    if draft.head.editing == begun.operation_id:
+        draft.head.reserved_versions -= draft.head.versions - session.head.versions
+    else:
         ledger.require_quota()
     if draft.entries:
         begun.through = draft.head.sequence
@@ -126,7 +130,7 @@ def _draft(
 def _is_there(tree: Tree, written: FileEntry) -> bool:
     """A move always makes a version, since that is what records where the file came from."""
     current = tree.current(written.relative_path)
-    return current is not None and current.is_same_as(written) and not written.moved_from
+    return current is not None and current.is_same_as(written) and not written.came_from
 
 
 def _obstacle(tree: Tree, wanted: Wanted, written: FileEntry, *, is_reserved: bool) -> Refusal | None:

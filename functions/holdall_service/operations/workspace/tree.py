@@ -68,13 +68,12 @@ class Tree:
         entry.attachment_id = self._ids[path]
         entry.change = "updated" if old and old.present else "created"
         entry.version, entry.first_version = (old.version + 1, old.first_version) if old else (1, 1)
-        entry.was_moved_to = bool(entry.moved_from or (old and old.was_moved_to)) or None
         self._append(entry)
         if path.rpartition("/")[0] not in self._drafted_folders:
             self._drafted_folders.update(folders_of(path))
 
     def remove(self, current: FileEntry) -> None:
-        self._append(replace(current, change="deleted", version=current.version + 1, moved_from=None))
+        self._append(replace(current, change="deleted", version=current.version + 1, came_from=None))
 
     def _append(self, entry: FileEntry) -> None:
         entry.node_id, entry.batch, entry.action = self._author

@@ -1,0 +1,77 @@
+"""A purge follows a file through its moves, and no further."""
+
+from tests.support import backstage
+from tests.support.history import contents, fork, get, now, post, read, stat
+from tests.support.samples import noise
+from tests.support.tenants import deleted, ok, refusal
+
+
+def move(session, source, path):
+    return ok(post(session, "workspace/move", source=source, path=path))
+
+
+def test_a_purge_reaches_the_names_that_a_file_had_before_it_was_moved(session, stack):
+    secret, later = noise(64, 1), noise(64, 2)
+    session.write("first", secret)
+    ok(post(session, "workspace/move", source="first", path="second"))
+    ok(post(session, "workspace/move", source="second", path="third"))
+    session.write("first", later)
+    ok(session.purge(session.write("third", b"edited")), 204)
+    stack.wait_idle()
+    assert [secret in contents(session, at=at).values() for at in range(now(session))] == [False] * now(
+        session
+    )
+    assert secret not in backstage.stored_bytes(session, "bundles")
+    assert "second" not in "".join(backstage.items(session)).replace("seconds", "")
+    assert contents(session) == {"first": later}
+    assert (session.info()["files"], session.info()["versions"], session.info()["bytes"]) == (1, 1, 64)
+
+
+def test_a_purge_in_a_fork_spares_a_new_file_at_a_path_that_the_parent_moved_from(session):
+    session.write("draft.md", b"moved")
+    move(session, "draft.md", "final.md")
+    child = fork(session)
+    child.write("draft.md", b"unrelated work")
+    ok(child.purge(ok(get(child, "file", path="final.md", mode="meta"))["attachment_id"]), 204)
+    assert contents(child) == {"draft.md": b"unrelated work"}
+
+
+def test_a_purge_reaches_the_path_of_a_move_that_was_undone(session):
+    file_id = session.write("secret", b"private")
+    moved = move(session, "secret", "elsewhere")
+    ok(post(session, "restore", at=moved["previous"]))
+    ok(session.purge(file_id), 204)
+    ok(post(session, "restore", at=moved["cursor"]))
+    assert contents(session) == {}
+
+
+def test_a_purge_spares_an_earlier_file_that_had_the_same_first_name(session):
+    draft_id = session.write("draft", b"the report")
+    session.send("See", [draft_id])
+    move(session, "draft", "report")
+    session.write("draft", b"private")
+    move(session, "draft", "secret")
+    ok(session.purge(ok(get(session, "file", path="secret", mode="meta"))["attachment_id"]), 204)
+    assert session.read(draft_id, version=1) == b"the report"
+    assert (read(session, "draft", at=2), contents(session)) == (b"the report", {"report": b"the report"})
+    assert refusal(session.purge(draft_id, headers=session.tenant.headers("upload"))) == (403, "forbidden")
+    ok(session.purge(draft_id), 204)
+    assert contents(session) == {"report": b"the report"}
+
+
+def test_a_later_purge_spares_a_file_that_outlived_the_purge_of_its_old_name(session):
+    old_id = session.write("old", b"kept")
+    moved = move(session, "old", "new")
+    ok(session.purge(old_id), 204)
+    session.change(deleted("new"))
+    ok(session.purge(session.write("other", b"other")), 204)
+    assert contents(session, at=moved["cursor"]) == {"new": b"kept"}
+
+
+def test_a_purge_follows_a_file_that_was_restored_and_then_moved(session):
+    session.write("a", b"private")
+    session.change(deleted("a"))
+    ok(post(session, "restore", at=1))
+    move(session, "a", "b")
+    ok(session.purge(stat(session, "b")["attachment_id"]), 204)
+    assert contents(session, at=1) == {}
