@@ -52,7 +52,11 @@ def test_a_pruned_state_gives_a_clear_error_wherever_it_is_asked_for(session):
         (True, False),
         (False, False),
     ]
-    assert contents(fork(session, history=True)) == contents(session)
+    child = fork(session, history=True)
+    assert (contents(child), refusal(post(child, "checkpoints", name="late", at=2))) == (
+        contents(session),
+        (410, "pruned"),
+    )
 
 
 def test_age_counts_from_when_a_version_was_replaced(session, adjust):

@@ -76,7 +76,7 @@ class Manifest:
 
     def require_kept(self, folder: str = "", *, recursive: bool = True) -> None:
         """Only a version that has since been replaced can have been pruned, so the fold is not read."""
-        if self._head.rewrites and self.sequence < self._head.files_sequence:
+        if self._head.pruned_versions and self.sequence < self._head.files_sequence:
             prefix = folds.key_prefix(folder, recursive=recursive)
             points.require_kept(row.entry for row in _within(self._changes().rows, prefix, prefix + _LAST))
 

@@ -32,8 +32,7 @@ def create(session: Session, wanted: NewCheckpoint, *, idempotency_key: str | No
                 f"A session may have {CHECKPOINTS} checkpoints. Delete some, or use the sequence itself.",
                 limit="checkpoints",
             )
-        if draft.head.rewrites and sequence < draft.head.files_sequence:
-            Manifest(session, sequence).require_kept()
+        Manifest(session, sequence).require_kept()
         named = item.by_name[wanted.name] = Named(sequence, draft.now, request)
         draft.put(item)
         return named
