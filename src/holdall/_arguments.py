@@ -14,7 +14,7 @@ from holdall_service.protocol.history import Checkpoint
 from holdall_service.protocol.messages import Message
 from holdall_service.protocol.names import SESSION_ID, printable, split_commas
 from holdall_service.protocol.paths import normalized, unsafe_because
-from holdall_service.protocol.points import Point
+from holdall_service.protocol.points import MESSAGE, Point
 
 
 class HasCursor(Protocol):
@@ -59,8 +59,11 @@ def unusable_path(path: str, reason: str) -> InvalidRequest:
 
 
 def point_of(given: At) -> int | str:
-    if isinstance(given, Checkpoint | Message):
-        return given.sequence
+    # By name, since a sequence would mean another moment in a fork.
+    if isinstance(given, Message):
+        return MESSAGE + given.message_id
+    if isinstance(given, Checkpoint):
+        return given.name
     try:
         return _POINT.validate_python(getattr(given, "cursor", given))
     except ValidationError:

@@ -113,3 +113,15 @@ def test_a_pruned_state_is_not_found(session):
     with pytest.raises(NotFound) as raised:
         session.files.read("x", at=first.sequence)
     assert raised.value.code == "pruned"
+
+
+def test_a_message_is_the_same_point_in_a_fork_and_no_point_in_another_session(session):
+    for draft in (b"1", b"2", b"3"):
+        session.files.write("notes", draft)
+    question = session.send("Go on")
+    fork = session.fork()
+    for name in "abc":
+        fork.files.write(name, b"later")
+    assert [entry.path for entry in fork.files.list(at=question)] == ["notes"]
+    with pytest.raises(NotFound, match="no message"):
+        session.restore(fork.send("Only here"))

@@ -40,6 +40,7 @@ class Code(StrEnum):
     CHECKPOINT_EXISTS = "checkpoint_exists", 409
     SESSION_CLOSED = "session_closed", 409
     PATH_CONFLICT = "path_conflict", 409
+    FILE_MOVED = "file_moved", 409
     VERSION_CONFLICT = "version_conflict", 409
     CURSOR_AHEAD = "cursor_ahead", 409
     IDEMPOTENCY_MISMATCH = "idempotency_mismatch", 409

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt
 
 from holdall_service.protocol.names import printable
 
+MESSAGE = "message/"
 _NAME_BYTES = 128
 _NUMBER = re.compile("-?[0-9]{1,18}")
 
@@ -22,9 +23,13 @@ def _checkpoint_name(name: str) -> str:
 
 CheckpointName = Annotated[str, AfterValidator(_checkpoint_name)]
 Point = Annotated[
-    Annotated[StrictInt, Field(ge=0)] | CheckpointName,
+    Annotated[StrictInt, Field(ge=0)]
+    | Annotated[str, Field(pattern=f"^{MESSAGE}[0-9a-f]{{32}}$")]
+    | CheckpointName,
     BeforeValidator(
         lambda given: int(given) if isinstance(given, str) and _NUMBER.fullmatch(given) else given
     ),
-    Field(description="A sequence, for the moment just after that event, or a checkpoint's name."),
+    Field(
+        description="The moment just after an event: its sequence, a checkpoint's name, or `message/<id>`."
+    ),
 ]

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 
 from tests.support import backstage
+from tests.support.history import get
 from tests.support.tenants import MIB, deleted, ok, refusal, written
 
 
@@ -136,3 +137,9 @@ def test_thousands_of_files_take_one_request_and_few_calls(stack, session):
         page = ok(ask(session, "= 4321"))
     assert (len(page["matches"]), page["next_page"]) == (50, None)
     assert calls <= Counter(GetItem=2, BatchGetItem=2, Query=1, GetObject=20)
+
+
+def test_accents_are_found_whether_composed_or_not(session):
+    session.change(written("mac.txt", "Ko\u0308ln".encode()), written("other.txt", "K\u00f6ln".encode()))
+    for text in ("K\u00f6ln", "Ko\u0308ln"):
+        assert len(ok(get(session, "search", text=text))["matches"]) == 2

@@ -145,6 +145,7 @@ def test_a_difference_has_both_versions(session):
     session.change(written("src/a", b"old"), written("other", b"1"))
     session.change(written("src/a", b"newer"), written("other", b"2"))
     [change] = ok(get(session, "diff", since=2, folder="src"))["changes"]
+    assert refusal(get(session, "diff", since=2, folder="typo")) == (404, "path_not_found")
     assert [(change[side]["version"], change[side]["size"]) for side in ("before", "after")] == [
         (1, 3),
         (2, 5),

@@ -3,7 +3,7 @@
 from tests.support import backstage
 from tests.support.history import contents, fork, get, now, post, read, stat
 from tests.support.samples import noise
-from tests.support.tenants import deleted, ok, refusal
+from tests.support.tenants import deleted, ok, refusal, written
 
 
 def move(session, source, path):
@@ -62,6 +62,7 @@ def test_a_purge_spares_an_earlier_file_that_had_the_same_first_name(session):
 def test_a_later_purge_spares_a_file_that_outlived_the_purge_of_its_old_name(session):
     old_id = session.write("old", b"kept")
     moved = move(session, "old", "new")
+    session.write("old", b"another file")
     ok(session.purge(old_id), 204)
     session.change(deleted("new"))
     ok(session.purge(session.write("other", b"other")), 204)
@@ -75,3 +76,24 @@ def test_a_purge_follows_a_file_that_was_restored_and_then_moved(session):
     move(session, "a", "b")
     ok(session.purge(stat(session, "b")["attachment_id"]), 204)
     assert contents(session, at=1) == {}
+
+
+def test_a_purge_by_the_old_name_of_a_moved_file_says_where_that_is_now(session):
+    old_id = session.write("first", b"private")
+    move(session, "first", "second")
+    session.write("second", b"edited")
+    move(session, "second", "third")
+    refused = session.purge(old_id)
+    assert (refusal(refused), "'third'" in refused.json()["detail"]) == ((409, "file_moved"), True)
+    session.change(deleted("third"))
+    ok(session.purge(old_id), 204)
+    assert [contents(session, at=at) for at in range(now(session))] == [{}] * now(session)
+
+
+def test_a_purge_follows_a_rename_that_was_pushed(session):
+    session.change(written("a", b"private"), written("empty", b""), written("same", b"private"))
+    [new] = ok(post(session, "workspace/changes", changes=[written("b", b"private")], push_id="p"))["changes"]
+    ok(post(session, "workspace/changes", changes=[deleted("a"), deleted("empty")], push_id="p"))
+    session.change(deleted("same"))
+    ok(session.purge(new["attachment_id"]), 204)
+    assert contents(session, at=3) == {"empty": b"", "same": b"private"}

@@ -6,6 +6,7 @@ belongs to the block in which it starts.
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -19,6 +20,7 @@ Encoding = Literal["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 # A whole line in any encoding, with room for its ending and for a character that the margin's edge cuts.
 MARGIN_BYTES = 4 * (LINE_CHARACTERS + 8)
 _WIDE: tuple[Encoding, ...] = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _BYTE_ORDER_MARK = "\ufeff"
 _MARKED = [(_BYTE_ORDER_MARK.encode(each), each) for each in _WIDE]
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
@@ -54,6 +56,9 @@ class Finder:
         self._ignore_case = ignore_case
         self._block_bytes = block_bytes
         self._wanted = self._comparable(text)
+        # macOS saves an accent as a character of its own.
+        forms = {self._wanted, *(self._comparable(unicodedata.normalize(each, text)) for each in _FORMS)}
+        self._any_form = re.compile("|".join(map(re.escape, forms))) if len(forms) > 1 else None
 
     def in_block(self, path: str, data: bytes, place: Place) -> Iterator[tuple[Match | None, Place]]:
         """Each match with its place, and last, with no match, the place where the next block starts."""
@@ -65,7 +70,7 @@ class Finder:
                 if (ending := text.find("\n", at, stop)) < 0:
                     break
                 at, number, is_reported = ending + 1, number + 1, False
-            if not 0 <= (found := comparable.find(self._wanted, at)) < stop:
+            if not 0 <= (found := self._find(comparable, at)) < stop:
                 break
             at, number, is_reported = found, number + text.count("\n", at, found), True
             line, truncated = self._line_around(text, found)
@@ -73,6 +78,11 @@ class Finder:
             yield match, Place(place.encoding, place.block, at - start, number, True)
         number += text.count("\n", at, stop)
         yield None, Place(place.encoding, place.block + self._block_bytes, 0, number, is_reported)
+
+    def _find(self, text: str, start: int) -> int:
+        if self._any_form is None:
+            return text.find(self._wanted, start)
+        return found.start() if (found := self._any_form.search(text, start)) else -1
 
     def _decoded(self, data: bytes, place: Place) -> tuple[str, int, int]:
         """The text with its margins, and where the block starts and stops in it."""

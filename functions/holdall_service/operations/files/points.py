@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from holdall_service.items import keys
-from holdall_service.items.entries import FileEntry, id_key, version_key
+from holdall_service.items.entries import FileEntry, id_key, message_key, version_key
 from holdall_service.items.history import CheckpointsItem
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.points import MESSAGE
 
 # How many versions one round of a search looks up together.
 _PROBES = 16
@@ -44,6 +45,8 @@ def sequence_of(session: Session, point: int | str | None) -> int:
     """None means now."""
     if point is None:
         return session.head.sequence
+    if isinstance(point, str) and point.startswith(MESSAGE):
+        point = _sequence_of_message(session, point.removeprefix(MESSAGE))
     if isinstance(point, str):
         if (named := checkpoints(session).by_name.get(point)) is None:
             raise no_such_checkpoint(point)
@@ -61,6 +64,13 @@ def sequence_of(session: Session, point: int | str | None) -> int:
             "Use the parent, or fork it with `history`.",
         )
     return point
+
+
+def _sequence_of_message(session: Session, message_id: str) -> int:
+    """A fork has its parent's messages, at other sequences."""
+    for entry in session.index.find_messages([message_key(message_id)]).values():
+        return entry.sequence
+    raise Refusal(Code.MESSAGE_NOT_FOUND, f"This session has no message {message_id!r}.")
 
 
 def require_kept(entries: Iterable[FileEntry | None]) -> None:

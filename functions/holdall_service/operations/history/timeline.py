@@ -91,6 +91,8 @@ def diff(session: Session, since: int | str, until: int | str | None, *, folder:
     if start > end:
         pairs = [points.Difference(after, before) for before, after in pairs]
     pairs = [each for each in pairs if each.is_real and is_in(each.path, folder)]
+    if not pairs:
+        paths.stat(session, folder, end, deleted=True)
     points.require_kept(entry for pair in pairs for entry in pair)
     changes = [
         Difference(

@@ -9,7 +9,7 @@ from holdall_service.items.job import Job
 from holdall_service.items.work import Receipt
 from holdall_service.operations.archives import archives
 from holdall_service.operations.files import files
-from holdall_service.operations.lifecycle import scrubbing
+from holdall_service.operations.lifecycle import other_names, scrubbing
 from holdall_service.operations.store import jobs
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.receipts import require_repeat
@@ -41,6 +41,11 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool, idempotency_k
             raise Refusal(Code.FORBIDDEN, "Purging this file needs a token with the 'admin' scope.")
         if not is_admin and session.index.find_messages([cited_key(attachment_id)]):
             raise Refusal(Code.FORBIDDEN, "A message cites this file, so purging it needs the 'admin' scope.")
+        if moved := other_names.moved_to(session, latest):
+            raise Refusal(
+                Code.FILE_MOVED,
+                f"This file was moved to '{moved.path}'. Purge that, {moved.attachment_id}, to erase both.",
+            )
         after = draft.head.sequence
         draft_purge(draft, latest)
         draft.put(Receipt(key=receipt_key, request=request, after=after, through=draft.head.sequence))

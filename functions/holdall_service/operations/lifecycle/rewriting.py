@@ -52,7 +52,7 @@ class Rewrite(ABC):
 
     @abstractmethod
     def _stubs(self, entries: list[Entry]) -> Iterable[FileEntry]:
-        """Takes the whole log. Each stub replaces the entry with its sequence."""
+        """Takes the whole log. Each stub replaces the entry with its sequence, in the order given."""
 
     def run(self, *, seconds: float = math.inf) -> bool:
         """False if time ran out first."""
@@ -79,15 +79,12 @@ class Rewrite(ABC):
             self._track(list(log.chunks(max(self._chunks, default=0), head.sequence)))
             return
         chunks = list(log.chunks(0, head.sequence))
-        stubs = {
-            each.sequence: each for each in self._stubs([each for chunk in chunks for each in chunk.entries])
-        }
-        self._left = deque(
-            _Stubbing(entry, stub, chunk.last_sequence, set(entry.index_keys()) - set(stub.index_keys()))
-            for chunk in chunks
-            for entry in chunk.entries
-            if isinstance(entry, FileEntry) and (stub := stubs.get(entry.sequence))
-        )
+        placed = {each.sequence: (chunk.last_sequence, each) for chunk in chunks for each in chunk.entries}
+        self._left: deque[_Stubbing] = deque()
+        for stub in self._stubs([entry for _, entry in placed.values()]):
+            place, entry = placed[stub.sequence]
+            assert isinstance(entry, FileEntry)
+            self._left.append(_Stubbing(entry, stub, place, set(entry.index_keys()) - set(stub.index_keys())))
         # For each index key that is affected, the entries that have it: their sequences and chunks, in order.
         self._entries_by_key: dict[str, dict[int, int]] = {
             key: {} for each in self._left for key in each.lost_keys

@@ -117,8 +117,8 @@ class Draft:
                 raise Refusal(
                     Code.LIMIT_EXCEEDED,
                     f"The session holds {held} {unit}, with history and pending uploads, and {more} more "
-                    f"would pass its limit of {limit} (session_{unit}). To make room, delete what is "
-                    "not needed and then `prune` the history.",
+                    f"would pass its limit of {limit} (session_{unit}). To make room, delete the files "
+                    "and checkpoints that are not needed, and then `prune` the history.",
                     limit=f"session_{unit}",
                 )
 

@@ -42,7 +42,10 @@ def of(session: Session, wanted: Wanted, base: int) -> list[Step]:
     if isinstance(wanted, Delete):
         entries = _named(session, wanted.path, base, if_version=wanted.if_version, must_be_writable=True)
         if not wanted.recursive and any(each.path != wanted.path for each in entries.values()):
-            raise Refusal(Code.PATH_CONFLICT, f"The folder '{wanted.path}' is not empty.")
+            raise Refusal(
+                Code.PATH_CONFLICT,
+                f"The folder '{wanted.path}' is not empty, and the deletion is not recursive.",
+            )
         return [Step(each, None, True) for each in reversed(entries.values())]
     return _copying(session, wanted, base)
 
