@@ -21,6 +21,12 @@ def world(stack, adjust, monkeypatch):
 
 
 @pytest.fixture
+def small_steps(adjust):
+    """A few files take the same steps as thousands. No request waits for a job, so its calls never vary."""
+    adjust(edit_steps=2, segment_rows=2, longest_wait_seconds=0, index_delay_seconds=0)
+
+
+@pytest.fixture
 def no_broadcasts(stack):
     """Turns broadcasts off: they are the same for every operation, and test_deliveries.py covers them."""
     stack.wait_idle()

@@ -203,6 +203,29 @@ class Strike:
         return self._fault(call) if is_chosen else call.make()
 
 
+class Hold:
+    """Stops the function that is about to make this call, with all its threads, until it is released."""
+
+    def __init__(self, point):
+        self._strike = Strike.at(point._replace(fault=self._stop))
+        self._held, self._released = None, threading.Event()
+
+    @property
+    def has_struck(self):
+        return self._held is not None
+
+    def release(self):
+        self._released.set()
+
+    def __call__(self, call):
+        return self._stop(call) if call.invocation is self._held else self._strike(call)
+
+    def _stop(self, call):
+        self._held = call.invocation
+        self._released.wait()
+        return call.make()
+
+
 class _KeepingContext(ThreadPoolExecutor):
     """boto3 copies objects on threads of its own, which must die with their function."""
 

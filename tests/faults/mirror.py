@@ -3,10 +3,13 @@
 import secrets
 from dataclasses import dataclass, field
 
-from tests.faults import storage
-from tests.support.tenants import HttpSession, deleted, ok, written
+from tests.faults import past, storage
+from tests.faults.operations import PRUNED, Edit, Fork, Prune
+from tests.support.tenants import HttpSession, deleted, eventually, ok, written
 
 _TRIES = 4
+# A dead worker's lease has run out by then.
+_RESTART_SECONDS = 120
 
 
 def retried(tenant, method, path, *, status=200, or_gone=False, **options):
@@ -29,6 +32,18 @@ class File:
     """The bytes of each version that can be read."""
     version: int = 0
     is_cleaned: bool = False
+    pruned: dict = field(default_factory=dict)
+    """The bytes that each pruned version had."""
+    ended_at: dict = field(default_factory=dict)
+    """When each version was replaced or deleted, by the world's clock."""
+    came_from: dict = field(default_factory=dict)
+    """For each version that a move or a restore made: the id and version that it brought."""
+    purges: set = field(default_factory=set)
+    """The versions that mark a purge, and not a deletion."""
+
+    @property
+    def known(self):
+        return self.versions | self.pruned
 
     @property
     def current(self):
@@ -36,11 +51,9 @@ class File:
 
 
 class Mirror:
-    def __init__(self, world, *, clean_on_close=False, **settings):
+    def __init__(self, world, session_id, *, clean_on_close):
         self.world, self.tenant, self.clean_on_close = world, world.tenant, clean_on_close
-        body = {"idle_seconds": 0, "retention_days": 0, "clean_on_close": clean_on_close, **settings}
-        created = retried(self.tenant, "POST", "/api/sessions", json=body, status=201)
-        self.session = HttpSession(self.tenant, created["session_id"])
+        self.session = HttpSession(self.tenant, session_id)
         self.sid = storage.head_of(self.tenant.name, self.session.id).sid
         self.state = "open"
         self.files = {}
@@ -48,16 +61,44 @@ class Mirror:
         self.events = []
         """All but those of archives, as `promises.outline` gives them."""
         self.purged = []
-        """Each name and content that has been purged. Another file may still have the same."""
+        """Each name and content that was purged, or left behind by a fork. Another file may have the same."""
+        self.checkpoints = {}
+        """Their points, by name. A point is a count of `events`."""
+        self.gap = 0, 0
+        """A fork lacks the points between these two."""
+        self.standing_rule = None
+        self.underway = None
+        """The edit, prune or fork that has been asked for, and has not been answered."""
         self.has_prepared = False
         self.earlier_listing = {"attachments": {}, "cursor": 0}
         world.mirrors.append(self)
+
+    @classmethod
+    def create(cls, world, *, clean_on_close=False, **settings):
+        body = {"idle_seconds": 0, "retention_days": 0, "clean_on_close": clean_on_close, **settings}
+        created = retried(world.tenant, "POST", "/api/sessions", json=body, status=201)
+        return cls(world, created["session_id"], clean_on_close=clean_on_close)
+
+    @property
+    def now(self):
+        return len(self.events)
+
+    @property
+    def stored_bytes(self):
+        kept = {
+            data for file in self.files.values() if not file.is_cleaned for data in file.versions.values()
+        }
+        return sum(map(len, kept))
 
     def ask(self, method, route="", **options):
         return retried(self.tenant, method, self.session.path + route, **options)
 
     def stored(self):
         return storage.Stored(self.tenant.name, self.session.id, self.sid)
+
+    def id_of(self, path):
+        [file_id] = (each for each, file in self.files.items() if file.name == path)
+        return file_id
 
     def take_listing(self):
         self.earlier_listing = self.session.listing()
@@ -123,8 +164,89 @@ class Mirror:
         body = {"changes": [written(path, data, if_version=0)], "conflict_mark": "m"}
         [result] = self.ask("POST", "/workspace/changes", json=body)["changes"]
         assert result["conflict"]
-        self.files[result["attachment_id"]] = File(result["kept_as"], is_upload=False)
-        self._next_version(result["attachment_id"], data)
+        self.wrote(result["attachment_id"], result["kept_as"], data)
+
+    def wrote(self, file_id, path, data, *, came_from=None):
+        file = self.files.setdefault(file_id, File(path, is_upload=False))
+        self._next_version(file_id, data)
+        if came_from:
+            file.came_from[file.version] = came_from
+
+    def restore(self, point, paths=None):
+        body = {"at": self.sequence_of(point), "paths": paths}
+        return self._operate("/restore", body, Edit.restore(self, point, paths))
+
+    def move(self, source, path):
+        edit = Edit.of_all_in(self, source, to=path, deleting=True)
+        return self._operate("/workspace/move", {"source": source, "path": path}, edit)
+
+    def copy_path(self, source, path):
+        edit = Edit.of_all_in(self, source, to=path, deleting=False)
+        return self._operate("/workspace/copy", {"source": source, "path": path}, edit)
+
+    def delete_path(self, path):
+        return self._operate("/workspace/delete", {"path": path}, Edit.of_all_in(self, path, deleting=True))
+
+    def checkpoint(self, name, point=None):
+        body, is_lost = {"name": name, "at": self.sequence_of(point)}, past.is_lost(self, point)
+        self.ask("POST", "/checkpoints", json=body, status=PRUNED[0] if is_lost else 201)
+        if not is_lost:
+            self.checkpoints[name] = self.now if point is None else point
+
+    def delete_checkpoint(self, name):
+        self.ask("DELETE", "/checkpoints", params={"name": name}, status=204)
+        del self.checkpoints[name]
+
+    def prune(self, *, standing=False, **rule):
+        if standing:
+            self.standing_rule = rule
+        return self._operate("/prune", {"standing": standing, **rule}, Prune(self, rule))
+
+    def drop(self, versions):
+        for file_id, version in versions:
+            file = self.files[file_id]
+            file.pruned[version] = file.versions.pop(version)
+
+    def settled(self):
+        """The sweeper has nothing left to do, so the standing rule has outwaited every version."""
+        if self.standing_rule:
+            self.drop(past.droppable(self, **self.standing_rule | {"older_than": 0}))
+
+    def fork(self, point=None, *, history=False):
+        """The fork's mirror, or None if there is rightly no fork."""
+        body = {"session_id": secrets.token_hex(8), "at": self.sequence_of(point), "history": history}
+        return self._operate("/forks", body, Fork(self, body["session_id"], point, history=history))
+
+    def sequence_of(self, point):
+        return None if point is None else self.stored().sequences()[point]
+
+    def _operate(self, route, body, operation):
+        outer, self.underway = self.underway, operation
+        response = self._joined(route, body)
+        self.underway = outer
+        return operation.finish(response)
+
+    def _joined(self, route, body):
+        """Asks under one key until the work is done. A request does not wait here: it redirects at once."""
+        options = {
+            "json": body,
+            "headers": {"Idempotency-Key": secrets.token_hex()},
+            "follow_redirects": False,
+        }
+
+        def answer():
+            response = self.tenant.http.post(self.session.path + route, **options)
+            return None if response.is_redirect or response.is_server_error else response
+
+        if self.world.is_holding_a_worker:
+            return eventually(answer)
+        for attempt in range(_TRIES):
+            if response := answer():
+                return response
+            self.world.let_workers_run()
+            if attempt:
+                self.world.sweep_in(_RESTART_SECONDS)
+        raise AssertionError(f"{route} was never done")
 
     def message(self, text, file_ids=()):
         sent = self.ask("POST", "/messages", json={"text": text, "attachments": file_ids}, status=201)
@@ -140,13 +262,18 @@ class Mirror:
 
     def purge(self, file_id):
         self.ask("DELETE", f"/artifacts/{file_id}", status=204, or_gone=True)
+        for each, version in past.erased_with(self, file_id):
+            file = self.files[each]
+            if version in file.known:
+                self.purged.append((file.name, file.known[version]))
+                (file.pruned if version in file.pruned else file.versions).pop(version)
         file = self.files[file_id]
-        self.purged += [(file.name, data) for data in file.versions.values()]
-        file.versions, file.is_cleaned, self.has_prepared = {}, False, False
+        file.is_cleaned = self.has_prepared = False
         self._next_version(file_id, None)
+        file.purges.add(file.version)
 
-    def request_archive(self):
-        return self.ask("POST", "/archives")["archive_id"]
+    def request_archive(self, point=None):
+        return self.ask("POST", "/archives", json={"at": self.sequence_of(point)})["archive_id"]
 
     def close(self):
         assert self.ask("POST", "/close")["state"] == "closed"
@@ -168,6 +295,7 @@ class Mirror:
     def _next_version(self, file_id, data):
         file = self.files[file_id]
         change_type = "deleted" if data is None else "created" if file.current is None else "updated"
+        file.ended_at[file.version] = self.world.seconds_ahead
         file.version += 1
         if data is not None:
             file.versions[file.version] = data

@@ -11,8 +11,10 @@ import zlib
 from holdall_service.content.examination import examine
 from holdall_service.items import keys
 from holdall_service.items.entries import FileEntry
+from holdall_service.items.history import Operation
 from holdall_service.items.pages import Page, fingerprint
 from holdall_service.items.work import ArchiveItem, BundleItem, UploadItem
+from tests.faults import history_promises, past
 from tests.support.tenants import ok, sha256
 from tests.support.zips import MANIFEST
 
@@ -26,13 +28,13 @@ def outline(event):
     return event["type"], event.get("message_id") or event["state"]
 
 
-def check(mirror):
+def check(mirror, *, every_point):
     stored = mirror.stored()
     objects = stored.objects()
     if mirror.state == "deleted":
         _nothing_is_left(mirror, stored, objects)
         return
-    entries = [each for _, run in stored.chunks for each in run if isinstance(each, FileEntry) and each.blob]
+    entries = [each for each in stored.entries if isinstance(each, FileEntry) and each.holds_bytes]
     events = mirror.session.events("events")
     _events_are_the_changes(mirror, stored, events)
     _listings_agree(mirror, events)
@@ -43,18 +45,20 @@ def check(mirror):
     _index_matches_the_log(stored)
     _bucket_matches_the_claims(mirror, stored, entries, objects)
     _closing_archive_is_whole(mirror, stored, objects)
+    history_promises.check(mirror, stored, objects, every_point=every_point)
     outsider = mirror.tenant.bare.get(mirror.session.path, headers=mirror.world.outsider_headers)
     assert outsider.status_code == 404, "another tenant reaches the session"
 
 
-def check_archive(mirror, data):
+def check_archive(mirror, data, point=None):
     root = f"session_{mirror.session.id}/code_workspace/"
     members = {name.removeprefix(root): content for name, content in _unzipped(data).items()}
     assert members.pop(MANIFEST), "the archive has no manifest"
-    expected = {
-        f"attachments/{file_id}/{file.name}" if file.is_upload else file.name: content
+    expected = {path: held.data for path, held in past.state_at(mirror, point).items()}
+    expected |= {
+        f"attachments/{file_id}/{file.name}": file.versions[1]
         for file_id, file in mirror.files.items()
-        if (content := file.versions[1] if file.is_cleaned else file.current) is not None
+        if file.is_cleaned and point is None
     }
     for name in list(members):
         if cited := re.match(r"attachments/(\w+)/v(\d+)/", name):
@@ -87,13 +91,14 @@ def _object_key(mirror, blob):
 def _events_are_the_changes(mirror, stored, events):
     numbers = list(range(1, stored.head.sequence + 1))
     assert [each["sequence"] for each in events] == numbers, "the events have a gap"
-    assert [each.sequence for _, run in stored.chunks for each in run] == numbers, "the log has a gap"
+    assert [each.sequence for each in stored.entries] == numbers, "the log has a gap"
     changes = [outline(each) for each in events if each["type"] != "archive"]
     assert changes == mirror.events, f"the events are not the changes: {changes[-5:]} {mirror.events[-5:]}"
     archives = [(each["archive_id"], each["state"]) for each in events if each["type"] == "archive"]
     for archive in stored.items(keys.ARCHIVE, ArchiveItem).values():
-        assert archive.state == "ready", f"an archive is {archive.state}"
-        assert (archive.archive_id, "ready") in archives, "an archive has no event"
+        was_pruned = archive.error and archive.error.code == "pruned"
+        assert archive.state == ("failed" if was_pruned else "ready"), f"an archive is {archive.state}"
+        assert (archive.archive_id, archive.state) in archives, "an archive has no event"
     if not mirror.world.archives_may_have_expired:
         assert len(archives) == len(set(archives)), "an archive has two events"
 
@@ -156,7 +161,13 @@ def _counts_match_the_log(mirror, stored, entries):
         sum(entry.change != "deleted" for entry in entries),
         sum(blob.size for blob in {entry.blob for entry in entries}),
     ), "the head's counts are not the log's"
-    assert (head.pending_uploads, head.pending_bytes) == (0, 0), "room is reserved for no upload"
+    reserved = head.pending_uploads, head.pending_bytes, head.reserved_versions
+    assert reserved == (0, 0, 0), "room is reserved for no upload or edit"
+    assert head.stored_bytes == mirror.stored_bytes, "the quota counts other bytes than those kept"
+    operations = stored.items(keys.OPERATION, Operation).values()
+    assert [head.editing, all(each.is_done for each in operations)] == [None, True], (
+        "an operation never ended"
+    )
 
 
 def _index_matches_the_log(stored):
@@ -174,17 +185,18 @@ def _index_matches_the_log(stored):
 
 
 def _bucket_matches_the_claims(mirror, stored, entries, objects):
-    used = {_object_key(mirror, entry.blob) for entry in entries}
+    used = {_object_key(mirror, entry.blob) for entry in entries} | ({stored.fold_key} - {None})
     bundles = stored.items(keys.BUNDLE, BundleItem).values()
     uploads = [each for each in stored.items(keys.UPLOAD, UploadItem).values() if each.holds_object]
     assert {each.object_key for each in (*bundles, *uploads)} == used, "the claims are not the log's"
-    expected = used | {each.object_key for each in stored.items(keys.ARCHIVE, ArchiveItem).values()}
+    archives = stored.items(keys.ARCHIVE, ArchiveItem).values()
+    expected = used | {each.object_key for each in archives if each.state == "ready"}
     present = {key for key in objects if not (mirror.has_prepared and key.startswith(keys.PREPARED))}
     assert not present - expected, f"the bucket has orphans: {present - expected}"
     assert not expected - present, f"the bucket lacks {expected - present}"
     # One that got no part holds nothing, and the bucket's lifecycle rule ends it.
     assert [each.key_name for each in stored.multiparts if each.parts] == [], "parts are left behind"
-    for bundle in bundles:
+    for bundle in (each for each in bundles if each.object_key != stored.fold_key):
         members = {entry.blob for entry in entries if entry.blob.object_id == bundle.bundle_id}
         rest = bytearray(objects[bundle.object_key])
         for blob in members:
@@ -202,8 +214,8 @@ def _closing_archive_is_whole(mirror, stored, objects):
 def _purged_is_gone(mirror, stored, objects):
     if not mirror.purged:
         return
-    kept = [(file.name, data) for file in mirror.files.values() for data in file.versions.values()]
-    names = {name for name, _ in mirror.purged} - {name for name, _ in kept}
+    kept = [(file.name, data) for file in mirror.files.values() for data in file.known.values()]
+    names = {name for name, _ in mirror.purged if not any(name in other for other, _ in kept)}
     contents = {data for _, data in mirror.purged} - {data for _, data in kept}
     traces = [*contents, *(each.encode() for each in (*names, *map(sha256, contents)))]
     places = {"the tables": stored.text(), **objects}
@@ -212,6 +224,9 @@ def _purged_is_gone(mirror, stored, objects):
         for key, data in objects.items()
         if key.endswith(".zip")
     }
+    if stored.fold_key in objects:
+        _, segments, _, _ = history_promises.sections_of(stored.head.fold, objects[stored.fold_key])
+        places["the fold"] = repr(segments).encode()
     for place, data in places.items():
         assert not any(trace in data for trace in traces), f"a purged file is still in {place}"
 

@@ -1,6 +1,7 @@
 """What the tables and the bucket hold, read straight from moto: cheaply, and past the service's readers."""
 
 import base64
+import re
 import zlib
 
 from moto.dynamodb.models import dynamodb_backends
@@ -10,6 +11,7 @@ from holdall_infra.template import ACCOUNT, REGION
 from holdall_service.handlers import runtime
 from holdall_service.items import keys
 from holdall_service.items.chunks import Chunk
+from holdall_service.items.entries import ArchiveEntry, FileEntry, MessageEntry
 from holdall_service.items.head import Head
 
 
@@ -50,6 +52,23 @@ def head_of(tenant, session_id):
     return Head.from_body(_body(item))
 
 
+def has_head(tenant, session_id):
+    return bool(_items_where(keys.head(tenant, session_id).pk.__eq__))
+
+
+def sids():
+    """Each `sid` under which the tables or the bucket hold anything."""
+    found = {keys.sid_of(partition.pk) for partition, items in _partitions() if items}
+    found |= {key.split("/")[1] for key in list(_bucket().keys)}
+    return set(filter(re.compile("[0-9a-f]{32}").fullmatch, found))
+
+
+def _outline(entry):
+    if isinstance(entry, FileEntry):
+        return entry.change, entry.attachment_id, entry.version
+    return entry.type, entry.message_id if isinstance(entry, MessageEntry) else entry.state
+
+
 def due_keys():
     return {key for key, item in _items_where(bool).items() if "due_at" in item.attrs}
 
@@ -59,11 +78,15 @@ class Stored:
 
     def __init__(self, tenant, session_id, sid):
         head_key, listed = keys.head(tenant, session_id), keys.directory(tenant).key(session_id)
-        found = _items_where(lambda pk: pk.startswith((sid, "socket#")) or pk in (head_key.pk, listed.pk))
+        shared = ("socket#", "forks#", listed.pk)
+        found = _items_where(lambda pk: pk.startswith((sid, *shared)) or pk == head_key.pk)
         self.bodies = {
             key: _body(item)
             for key, item in found.items()
-            if key.pk.startswith(sid) or key in (head_key, listed) or sid.encode() in _body(item)
+            if key.pk.startswith(sid)
+            or key == head_key
+            or key.sk == session_id
+            or sid.encode() in _body(item)
         }
         self.due = {key for key in self.bodies if "due_at" in found[key].attrs}
         self.head_key, self.head = head_key, Head.from_body(self.bodies[head_key])
@@ -74,6 +97,22 @@ class Stored:
             for key, body in sorted(self.bodies.items())
             if key.pk == keys.log(sid).pk
         ]
+
+    @property
+    def entries(self):
+        return [each for _, run in self.chunks for each in run]
+
+    @property
+    def fold_key(self):
+        return self.head.fold and keys.in_bucket(keys.BUNDLES, self.head.sid, self.head.fold.bundle_id)
+
+    def outlines(self):
+        """The log as a mirror records it."""
+        return [_outline(each) for each in self.entries if not isinstance(each, ArchiveEntry)]
+
+    def sequences(self):
+        """The sequence of each of a mirror's points."""
+        return [0, *(each.sequence for each in self.entries if not isinstance(each, ArchiveEntry))]
 
     def items(self, kind, model):
         return {key: model.from_body(body) for key, body in self.bodies.items() if key.kind == kind}

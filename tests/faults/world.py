@@ -1,5 +1,6 @@
 """A tenant on the local stack, with a clock that the test moves."""
 
+import random
 import time
 from contextlib import contextmanager
 
@@ -7,7 +8,7 @@ from holdall_service.items import keys
 from tests.faults import promises, storage
 from tests.faults.mirror import Mirror
 from tests.support.backstage import HOUR
-from tests.support.tenants import Tenant, ok
+from tests.support.tenants import Tenant, eventually, ok
 
 _MOST_SWEEPS = 8
 
@@ -17,6 +18,10 @@ class World:
         self.stack, self.tenant = stack, tenant
         self.mirrors = []
         self.seconds_ahead = 0
+        self.chance = random.Random(0)
+        self.race = None
+        """A `Hold` that has yet to stop a worker, and what to do while it does."""
+        self.is_holding_a_worker = False
         with Tenant(stack) as outsider:
             self.outsider_headers = outsider.headers()
         # Sweep what earlier tests left now, or its AWS calls would count as this test's.
@@ -32,6 +37,7 @@ class World:
     @contextmanager
     def trial(self):
         """Starts at the real time, and leaves no session behind."""
+        self._sids_before = storage.sids()
         with self._clock():
             try:
                 yield self
@@ -41,7 +47,23 @@ class World:
                     self.mirrors.pop().stored().discard()
 
     def session(self, **settings):
-        return Mirror(self, **settings)
+        return Mirror.create(self, **settings)
+
+    def let_workers_run(self):
+        """Until they have all ended. If the race's hold stops one, its rival acts meanwhile."""
+        if self.race:
+            (hold, rival), self.race = self.race, None
+            eventually(lambda: hold.has_struck or self.stack.functions.idle)
+            self.is_holding_a_worker = True
+            try:
+                if hold.has_struck:
+                    for operation in [each.underway for each in self.mirrors if each.underway]:
+                        operation.catch_up()
+                    rival()
+            finally:
+                self.is_holding_a_worker = False
+                hold.release()
+        self.stack.wait_idle()
 
     def sweep_in(self, seconds):
         self.stack.wait_idle()
@@ -60,10 +82,14 @@ class World:
             self.stack.deliver_queues()
         raise AssertionError(f"the sweeper never finished with {waiting}")
 
-    def check(self):
+    def check(self, *, every_point=False):
+        """Unless `every_point`, one earlier point of each session is checked, and another the next time."""
         self.settle()
         for mirror in self.mirrors:
-            promises.check(mirror)
+            mirror.settled()
+            promises.check(mirror, every_point=every_point)
+        unowned = storage.sids() - self._sids_before - {each.sid for each in self.mirrors}
+        assert not unowned, "something is stored under the sid of no session"
 
     def check_usage(self):
         live = [each for each in self.mirrors if each.state != "deleted"]
