@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from holdall_service.items.entries import FileEntry, hash_key, id_key
+from holdall_service.items.entries import FileEntry, hash_key, id_key, version_key
 from holdall_service.items.history import Operation
 from holdall_service.operations.files import points
 from holdall_service.operations.files.ledger import Ledger
@@ -95,7 +95,9 @@ def _draft(
 ) -> None:
     """With `is_strict`, a step that cannot be taken refuses them all. Otherwise another writer has won."""
     ids = {path: draft.head.path_id(path) for step in steps for path in step.paths}
-    found = session.index.find(map(id_key, [*ids.values(), *(step.source.attachment_id for step in steps)]))
+    found = session.index.find(map(id_key, ids.values()))
+    if draft.head.purged_at > begun.after:
+        steps = _unpurged(session, steps)
     ledger = Ledger(draft, {hash_key(step.source.content.sha256): step.source for step in steps})
     author = Author(wanted.node_id, _batch(begun), _ACTIONS[type(wanted)])
     tree = Tree(session, ids, found, ledger=ledger, author=author)
@@ -106,7 +108,7 @@ def _draft(
         has_changed = any(
             (latest := tree.latest(path)) and latest.sequence > begun.after for path in step.paths
         )
-        if has_changed or step.source.version < found[id_key(step.source.attachment_id)].first_version:
+        if has_changed:
             continue
         if step.written and (
             refusal := _obstacle(tree, wanted, step.written, is_reserved=step.written.path in held)
@@ -125,6 +127,17 @@ def _draft(
     if draft.entries:
         begun.through = draft.head.sequence
         draft.put(begun)
+
+
+def _unpurged(session: Session, steps: Sequence[Step]) -> list[Step]:
+    """Each version is looked up, since a purge under the file's other name leaves no mark on this path."""
+    sources = [(step.source.attachment_id, step.source.version) for step in steps]
+    found = session.index.find(key for each in sources for key in (id_key(each[0]), version_key(*each)))
+    return [
+        step
+        for step, (attachment_id, version) in zip(steps, sources, strict=True)
+        if (entry := points.version(session, found[id_key(attachment_id)], version)) and entry.blob
+    ]
 
 
 def _is_there(tree: Tree, written: FileEntry) -> bool:
