@@ -38,6 +38,10 @@ class File:
     """When each version was replaced or deleted, by the world's clock."""
     came_from: dict = field(default_factory=dict)
     """For each version that a move or a restore made: the id and version that it brought."""
+    moved_to: dict = field(default_factory=dict)
+    """For each deletion that a move made: the id and version where the file arrived."""
+    renamed_from: dict = field(default_factory=dict)
+    """For each version that a push created from the bytes of a path that it deleted: that id and version."""
     purges: set = field(default_factory=set)
     """The versions that mark a purge, and not a deletion."""
 
@@ -152,11 +156,14 @@ class Mirror:
 
         body = {"changes": [change(*each) for each in contents.items()]}
         results = self.ask("POST", "/workspace/changes", json=body)["changes"]
+        began_at = self.now
         for result in sorted(results, key=lambda each: contents[each["path"]] is not None):
             file_id, data = result["attachment_id"], contents[result["path"]]
             file = self.files.setdefault(file_id, File(result["path"], is_upload=False))
             change_type = self._next_version(file_id, data) if file.current != data else None
             assert (result["change_type"], result["version"]) == (change_type, file.version)
+        for (file_id, version), source in past.renames_since(self, began_at).items():
+            self.files[file_id].renamed_from[version] = source
         return [result["attachment_id"] for result in results]
 
     def push_and_lose(self, path, data):
@@ -171,6 +178,8 @@ class Mirror:
         self._next_version(file_id, data)
         if came_from:
             file.came_from[file.version] = came_from
+            if came_from[0] != file_id:
+                self.files[came_from[0]].moved_to[came_from[1] + 1] = file_id, file.version
 
     def restore(self, point, paths=None):
         body = {"at": self.sequence_of(point), "paths": paths}
@@ -261,6 +270,9 @@ class Mirror:
         return self.ask("POST", "/projection", json=body)["messages"]
 
     def purge(self, file_id):
+        if past.lives_on_elsewhere(self, file_id):
+            assert self.ask("DELETE", f"/artifacts/{file_id}", status=409)["code"] == "file_moved"
+            return
         self.ask("DELETE", f"/artifacts/{file_id}", status=204, or_gone=True)
         for each, version in past.erased_with(self, file_id):
             file = self.files[each]

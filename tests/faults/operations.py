@@ -198,6 +198,12 @@ class Fork:
                     for each, source in file.came_from.items()
                     if each in own and source in inherited
                 },
+                moved_to={
+                    each: to for each, to in file.moved_to.items() if self._history and to in inherited
+                },
+                renamed_from={
+                    each: file.renamed_from[each] for each in own & file.renamed_from.keys() if self._history
+                },
                 purges=set(),
             )
         assert past.state_at(child) == past.state_at(parent, self._point), "a fork is not its parent's state"

@@ -1,5 +1,6 @@
 """What a mirror's events say that its session held at each point. A point here is a count of those events."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 
@@ -64,11 +65,36 @@ def droppable(mirror, *, keep_versions=1, older_than=0):
     }
 
 
+def renames_since(mirror, point):
+    """For one push: each file that it created, with the one that it deleted, if only they had those bytes."""
+    created, gone = defaultdict(list), defaultdict(list)
+    for change, file_id, version in mirror.events[point:]:
+        known = mirror.files[file_id].known
+        if change == "created":
+            created[known[version]].append((file_id, version))
+        elif change == "deleted":
+            gone[known[version - 1]].append((file_id, version - 1))
+    return {new[0]: gone[data][0] for data, new in created.items() if len(new) == len(gone[data]) == 1}
+
+
+def lives_on_elsewhere(mirror, file_id):
+    """Whether moves took the path's last file to a path that still has it."""
+    version = mirror.files[file_id].version
+    while arrival := mirror.files[file_id].moved_to.get(version):
+        file_id, version = arrival
+        file = mirror.files[file_id]
+        while version in file.known:
+            version += 1
+        if version > file.version:
+            return True
+    return False
+
+
 def erased_with(mirror, file_id):
     """The ids and versions that a purge erases: the path's own, and the file's under paths that it has left.
 
-    A life is a path's versions from a creation on. Moves and restores link lives, and a purge follows
-    the links into each life that a deletion has ended.
+    A life is a path's versions from a creation on. Moves, restores and pushed renames link lives, and a
+    purge follows the links into each life that a deletion has ended.
     """
     life_of, latest, ended = {}, {}, set()
     for change, each, version in (event for event in mirror.events if event[1] in mirror.files):
@@ -81,6 +107,8 @@ def erased_with(mirror, file_id):
         if source := life_of.get(mirror.files[each].came_from.get(version)):
             # A file that was only overwritten by this one had a life of its own before.
             links |= {(life, source), (source, life)} if life == (each, version) else {(life, source)}
+        if source := life_of.get(mirror.files[each].renamed_from.get(version)):
+            links.add((life, source))
     reached = {
         life
         for (each, version), life in life_of.items()

@@ -89,13 +89,15 @@ def test_a_fork(world):
 
 
 @under_every_fault
-def test_a_purge_after_two_moves(world):
+def test_a_purge_after_a_pushed_rename_and_a_move(world):
     """The first path has held another file since, which stays."""
     session = world.session()
     session.push({"first.bin": noise(64, 1), "kept.bin": noise(64, 2)})
-    session.move("first.bin", "second.bin")
+    session.push({"first.bin": None, "second.bin": noise(64, 1)})
     session.move("second.bin", "third.bin")
     [first] = session.push({"first.bin": noise(64, 3)})
+    session.purge(session.id_of("second.bin"))
+    assert session.files[session.id_of("second.bin")].known
     yield
     session.purge(session.id_of("third.bin"))
     assert (list(session.files[first].known), session.files[session.id_of("second.bin")].known) == ([3], {})
@@ -122,16 +124,14 @@ def test_a_fork_of_a_folded_session_outlives_it(world, no_broadcasts, history):
         world.check(every_point=True)
 
 
-@pytest.mark.parametrize("history", [False, True])
-def test_a_purge_in_a_fork_spares_a_new_file_where_the_purged_one_once_was(world, no_broadcasts, history):
+def test_a_purge_in_a_fork_spares_a_file_where_the_purged_one_once_was(world, no_broadcasts):
     with world.trial():
         parent = world.session()
-        [old] = parent.push({"old.bin": noise(64, 1)})
+        parent.push({"old.bin": noise(64, 1)})
         parent.move("old.bin", "new.bin")
-        if history:
-            parent.purge(old)
-        fork = parent.fork(history=history)
+        fork = parent.fork()
         fork.push({"old.bin": noise(64, 2)})
+        fork.push({"old.bin": None})
         fork.purge(fork.id_of("new.bin"))
         world.check(every_point=True)
 
