@@ -51,6 +51,8 @@ class Head(SessionItem):
     """When a commit last had to wait for other writers."""
     purged_at: int = 0
     """The sequence of the last event that purged a file."""
+    scrubbing: bool = False
+    """A purged workspace file may still be in the log under its earlier names."""
     rewrites: int = 0
     """How many times scrubs and prunes have rewritten the log."""
     gap: tuple[int, int] = (0, 0)

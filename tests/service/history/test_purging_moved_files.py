@@ -97,3 +97,14 @@ def test_a_purge_follows_a_rename_that_was_pushed(session):
     session.change(deleted("same"))
     ok(session.purge(new["attachment_id"]), 204)
     assert contents(session, at=3) == {"empty": b"", "same": b"private"}
+
+
+def test_nothing_brings_a_file_back_by_its_old_name_before_the_scrub_has_run(session, stack, monkeypatch):
+    session.write("old", b"private")
+    move(session, "old", "new")
+    with monkeypatch.context() as patch:
+        patch.setattr("holdall_service.operations.store.jobs.run", lambda *_: None)
+        ok(session.purge(stat(session, "new")["attachment_id"]), 204)
+    assert [post(session, route, at=1).status_code for route in ("restore", "forks")] == [503, 503]
+    backstage.sweep_in(stack, 120)
+    assert ok(post(session, "restore", at=1))["created"] == []

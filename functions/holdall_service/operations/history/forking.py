@@ -40,6 +40,8 @@ def fork(session: Session, caller: Caller, wanted: NewFork, waiting: operation.W
     def begin(draft: Draft, begun: Operation) -> None:
         if wanted.at is None:
             draft.require_no_edit()
+        else:
+            draft.require_no_scrub()
         fixed = wanted.model_copy(update={"at": points.sequence_of(session, wanted.at)})
         begun.wanted = fixed.model_dump_json()
         draft.start_job("fork", begun.operation_id)

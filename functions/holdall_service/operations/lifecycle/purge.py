@@ -48,6 +48,7 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool, idempotency_k
             )
         after = draft.head.sequence
         draft_purge(draft, latest)
+        draft.head.scrubbing |= latest.path is not None
         draft.put(Receipt(key=receipt_key, request=request, after=after, through=draft.head.sequence))
         if draft.head.closing_archive:
             archives.draft_closing_archive(draft)

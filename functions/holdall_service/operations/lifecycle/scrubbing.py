@@ -11,8 +11,9 @@ from holdall_service.items.job import Job
 from holdall_service.operations.archives import archives
 from holdall_service.operations.files import folding
 from holdall_service.operations.lifecycle import other_names
-from holdall_service.operations.lifecycle.rewriting import Rewrite
+from holdall_service.operations.lifecycle.rewriting import Rewrite, Step
 from holdall_service.operations.store import jobs, operation
+from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 
@@ -23,8 +24,19 @@ _REBUILD_SECONDS = 3600
 
 class _Scrub(Rewrite):
     def _stubs(self, entries: list[Entry]) -> Iterable[FileEntry]:
+        self._read_through = len(entries)
         files = (each for each in entries if isinstance(each, FileEntry))
         return (each.scrubbed() for each in other_names.entries_to_erase(files) if each.blob)
+
+    def _plan(self, draft: Draft) -> Step | None:
+        step = super()._plan(draft)
+        # A later purge has a scrub of its own.
+        if (
+            len(self._left) == len(step.stubbed if step else ())
+            and draft.head.purged_at <= self._read_through
+        ):
+            draft.head.scrubbing = False
+        return step
 
 
 def _scrub(service: Service, job: Job) -> float | None:
