@@ -13,6 +13,7 @@ from schemathesis import GenerationMode
 from websockets.exceptions import ConnectionClosed
 
 from tests.support import backstage
+from tests.support.history import post
 from tests.support.samples import PNG
 from tests.support.tenants import MIB, next_frame, ok, refusal
 from tests.support.zips import request
@@ -24,6 +25,8 @@ ROUTES = [
     "uploads/cancel",
     "copies",
     "workspace/changes",
+    "workspace/move",
+    "restore",
     "messages",
     "projection",
     "archives",
@@ -50,6 +53,9 @@ def real_ids(tenant):
         "upload_id": session.begin("pending.bin", b"pending")["upload_id"],
         "message_id": session.send("Hello", [file_id])["message_id"],
         "archive_id": request(session)["archive_id"],
+        "path": "a.png",
+        "ticket_and_path": ok(post(session, "shares", folder=""), 201)["url"].partition("/sites/")[2]
+        + "a.png",
         "ticket": ok(session.get(file_id))["url"].rpartition("/")[2],
     }
 

@@ -1566,7 +1566,7 @@ export interface components {
              * Type
              * @enum {string}
              */
-            type: "push" | "step" | "upload" | "message" | "fork" | "restore" | "move" | "copy" | "delete" | "purge";
+            type: "push" | "step" | "upload" | "message" | "purge" | "fork" | "restore" | "move" | "copy" | "delete";
             /**
              * Previous
              * @description The point just before it.
@@ -2484,7 +2484,7 @@ export interface components {
             node_id?: string | null;
             /**
              * At
-             * @description A sequence, for the moment just after that event, or a checkpoint's name.
+             * @description The moment just after an event: its sequence, a checkpoint's name, or `message/<id>`.
              */
             at: number | string;
             /**
@@ -4680,7 +4680,7 @@ export interface operations {
     get_diff: {
         parameters: {
             query: {
-                /** @description A sequence, for the moment just after that event, or a checkpoint's name. */
+                /** @description The moment just after an event: its sequence, a checkpoint's name, or `message/<id>`. */
                 since: number | string;
                 /** @description A sequence or a checkpoint's name. Absent: now. */
                 until?: (number | string) | null;
