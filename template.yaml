@@ -607,7 +607,9 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/objects/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource:
@@ -619,6 +621,7 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/archives/*
                   - !Sub ${Bucket.Arn}/closed/*
+                  - !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [lambda:InvokeFunction]
                 Resource: !GetAtt WorkerFunction.Arn
@@ -796,7 +799,9 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/objects/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject]
                 Resource: !Sub ${Bucket.Arn}/bundles/*
@@ -845,18 +850,19 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/objects/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/bundles/*
                   - !Sub ${Bucket.Arn}/archives/*
                   - !Sub ${Bucket.Arn}/closed/*
+                  - !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [s3:DeleteObject]
-                Resource:
-                  - !Sub ${Bucket.Arn}/prepared/*
-                  - !Sub ${Bucket.Arn}/tmp/*
+                Resource: !Sub ${Bucket.Arn}/prepared/*
               - Effect: Allow
                 Action: [execute-api:ManageConnections]
                 Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${SocketApi}/live/*
@@ -914,7 +920,9 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:DeleteObject, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/objects/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [sqs:SendMessage]
                 Resource: !GetAtt FailureQueue.Arn
@@ -965,7 +973,9 @@ Resources:
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
-                Resource: !Sub ${Bucket.Arn}/objects/*
+                Resource:
+                  - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
                 Resource: !Sub ${Bucket.Arn}/bundles/*

@@ -11,7 +11,7 @@ from holdall_service import __version__
 from holdall_service.api.envelope import Envelope
 from holdall_service.api.responses import answer_errors
 from holdall_service.operations.store.service import Service
-from holdall_service.protocol.sites import SITES_PATH
+from holdall_service.protocol.sites import OPEN_PATHS
 
 
 def app_with(routers: Iterable[APIRouter]) -> FastAPI:
@@ -52,9 +52,9 @@ def _with_cors(app: ASGIApp, origins: list[str]) -> ASGIApp:
         allow_headers=["Authorization", "Content-Type", "Idempotency-Key", "If-Range", "Range"],
     )
     # A shared page has no origin, so even its own files are another origin's. The ticket controls access.
-    for_sites = cors(allow_origins=["*"], allow_methods=["GET", "HEAD"], allow_headers=["*"])
+    for_tickets = cors(allow_origins=["*"], allow_methods=["GET", "HEAD"], allow_headers=["*"])
 
     async def by_path(scope: Scope, receive: Receive, send: Send) -> None:
-        await (for_sites if scope["path"].startswith(SITES_PATH) else for_api)(scope, receive, send)
+        await (for_tickets if scope["path"].startswith(OPEN_PATHS) else for_api)(scope, receive, send)
 
     return by_path

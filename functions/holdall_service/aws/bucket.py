@@ -1,6 +1,6 @@
 """The bucket. Its keys are in `items/keys.py`."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError, IncompleteReadError, ReadTimeoutError, ResponseStreamingError
 
 from holdall_service.aws.clients import Clients, error_code, status_of
+from holdall_service.aws.concurrency import batches, in_order
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import MIB
 
@@ -133,6 +134,17 @@ class Bucket:
         with _unless_already_there():
             self.client.put_object(Bucket=self.name, Key=key, Body=data, IfNoneMatch="*")
 
+    def create_from(self, key: str, pieces: Iterable[bytes]) -> None:
+        """Like `create`, in parts. Every piece but the last must have 5 MiB or more."""
+        multipart_id = self.start_multipart(key)
+        try:
+            parts = in_order(
+                lambda each: self.put_part(key, multipart_id, *each), enumerate(pieces, 1), ahead=4
+            )
+            self.finish_multipart(key, multipart_id, list(parts))
+        finally:
+            self.abort(key, multipart_id)
+
     def copy(self, source: str, key: str) -> None:
         with _raising_missing():
             self.client.copy({"Bucket": self.name, "Key": source}, self.name, key)
@@ -143,15 +155,20 @@ class Bucket:
     def delete_all(self, prefix: str, *, before: str = _LAST_KEY, keep: str = "") -> None:
         """Removes every object and unfinished multipart upload under the prefix."""
         self.abort_all(prefix, before=before)
+        self.delete_many([key for key in self.keys(prefix) if keep != key < before])
+
+    def keys(self, prefix: str) -> Iterator[str]:
         for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
-            if objects := [
-                {"Key": each["Key"]} for each in page.get("Contents", []) if keep != each["Key"] < before
-            ]:
-                response = self.client.delete_objects(
-                    Bucket=self.name, Delete={"Objects": objects, "Quiet": True}
-                )
-                if errors := response.get("Errors"):
-                    raise RuntimeError(f"S3 did not delete {len(errors)} objects: {errors[0].get('Code')}")
+            yield from (each["Key"] for each in page.get("Contents", []))
+
+    def delete_many(self, keys: Sequence[str]) -> None:
+        for some in batches(keys, 1000):
+            objects = [{"Key": key} for key in some]
+            response = self.client.delete_objects(
+                Bucket=self.name, Delete={"Objects": objects, "Quiet": True}
+            )
+            if errors := response.get("Errors"):
+                raise RuntimeError(f"S3 did not delete {len(errors)} objects: {errors[0].get('Code')}")
 
     def start_multipart(self, key: str) -> str:
         return str(self.client.create_multipart_upload(Bucket=self.name, Key=key)["UploadId"])

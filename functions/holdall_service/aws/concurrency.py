@@ -3,7 +3,8 @@
 import contextvars
 import random
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
@@ -22,6 +23,18 @@ def in_parallel(
     with ThreadPoolExecutor(workers) as pool:
         futures = [submit(pool, partial(work, each)) for each in inputs]
         return [future.result() for future in futures]
+
+
+def in_order(work: Callable[[Input], Output], inputs: Iterable[Input], *, ahead: int) -> Iterator[Output]:
+    """Like `map`, with at most `ahead` results being made or waiting, so that memory stays bounded."""
+    with ThreadPoolExecutor(ahead) as pool:
+        begun: deque[Future[Output]] = deque()
+        for each in inputs:
+            begun.append(submit(pool, partial(work, each)))
+            while begun and (len(begun) == ahead or begun[0].done()):
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
 
 
 def submit(pool: ThreadPoolExecutor, work: Callable[[], Output]) -> Future[Output]:

@@ -27,8 +27,23 @@ class Blob:
     offset: int | None = None
     """Set if the object is a bundle."""
     deflated_size: int | None = None
-    """Set if the bundle holds the bytes deflated."""
+    """Set if a bundle or blocks hold the bytes deflated."""
     compressible: bool | None = None
+    new_block_bytes: int | None = None
+    """Set if it is stored as blocks, whose table `object_id` names: the size of those that it added."""
+
+    @property
+    def in_blocks(self) -> bool:
+        return self.new_block_bytes is not None
+
+    @property
+    def is_object(self) -> bool:
+        """It has an object to itself."""
+        return self.offset is None and self.new_block_bytes is None
+
+    @property
+    def charged_bytes(self) -> int:
+        return self.size if self.new_block_bytes is None else self.new_block_bytes
 
     @property
     def stored_size(self) -> int:

@@ -12,7 +12,7 @@ from holdall_service.protocol.sessions import Origin, PruneRule, SessionState
 class Head(SessionItem):
     """Outlives its session as a tombstone, so that the id is never used again."""
 
-    # 2: folds, forks and pruning.
+    # 2: folds, forks, pruning and blocks.
     FORMAT = 2
 
     salt: str
@@ -72,6 +72,10 @@ class Head(SessionItem):
     """For the rest of the edit in `editing`."""
     pruned_versions: int = 0
     stored_bytes: int = 0
+    block_bytes: int = 0
+    """The part of `stored_bytes` that is blocks."""
+    has_unused_blocks: bool = False
+    """A purge or a prune has dropped a version in blocks, and has yet to erase those."""
     pending_uploads: int = 0
     pending_bytes: int = 0
 

@@ -19,6 +19,7 @@ JobKind = Literal[
     "rule",
     "fork",
     "discard",
+    "assemble",
 ]
 
 

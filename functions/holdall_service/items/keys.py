@@ -13,10 +13,10 @@ Table = Literal["catalog", "events"]
 SHARDS = 16
 DUE_SHARDS = 4
 OBJECTS, BUNDLES, ARCHIVES, CLOSED, SPILLS = "objects", "bundles", "archives", "closed", "tmp"
-PREPARED = "prepared"
+BLOCKS, PREPARED = "blocks", "prepared"
 # What is made from files, and can be made again.
 DERIVED_AREAS = (SPILLS, PREPARED)
-AREAS = (OBJECTS, BUNDLES, ARCHIVES, CLOSED, *DERIVED_AREAS)
+AREAS = (OBJECTS, BUNDLES, BLOCKS, ARCHIVES, CLOSED, *DERIVED_AREAS)
 UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
 HEAD, PAGE, GRANT = "head", "page", "grant"
 OPERATION, CHECKPOINTS = "operation", "checkpoints"

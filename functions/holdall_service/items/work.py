@@ -13,6 +13,9 @@ from holdall_service.protocol.uploads import NewFile, UploadState
 class UploadItem(SessionItem):
     """Written before anything is signed, and kept afterwards as the owner item of its object."""
 
+    # 2: patches.
+    FORMAT = 2
+
     upload_id: str
     request: str
     """A digest of the request, to detect an Idempotency-Key that is reused for a different one."""
@@ -29,6 +32,11 @@ class UploadItem(SessionItem):
     staged: Blob | None = None
     """For a workspace: the verified bytes, until a change uses them."""
     holds_object: bool = False
+    is_patch: bool = False
+    base: Blob | None = None
+    """For a patch, until it settles: the version whose blocks it may use."""
+    made_a_version: bool = False
+    """For a patch: a change has taken its blocks, which the log's entries now keep alive."""
     error: Problem | None = None
 
     @property

@@ -49,6 +49,9 @@ class Meta(BaseModel):
     local_path: str
     extra: dict[str, Any]
     url: str = Field(repr=False, description="A short-lived link to this version that needs no header.")
+    blocks: str | None = Field(
+        None, description="If it is stored as blocks: the object to ask for its table."
+    )
 
 
 class Version(Ref):

@@ -48,6 +48,7 @@ class Code(StrEnum):
     UPLOAD_UNFINISHED = "upload_unfinished", 409
     UPLOAD_CANCELLED = "upload_cancelled", 409
     UPLOAD_EXPIRED = "upload_expired", 409
+    BASE_NOT_FOUND = "base_not_found", 409
     PRUNED = "pruned", 410
     INVALID_PARAMETERS = "invalid_parameters", 422
     INTERNAL = "internal", 500

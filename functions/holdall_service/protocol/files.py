@@ -35,6 +35,9 @@ class Entry(BaseModel):
 class LinkedEntry(Entry):
     url: str | None = Field(None, repr=False, description="A short-lived link to a file's bytes.")
     content: str | None = Field(None, repr=False, description="With `inline`: up to 1 MiB, as base64.")
+    blocks: str | None = Field(
+        None, description="If it is stored as blocks: the object to ask for its table."
+    )
 
 
 class EntryPage(BaseModel):

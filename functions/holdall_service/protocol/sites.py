@@ -5,7 +5,9 @@ from pydantic import BaseModel, ConfigDict, Field
 from holdall_service.protocol.files import LoosePath
 from holdall_service.protocol.points import Point
 
-SITES_PATH = "/api/sites/"
+SITES_PATH, LINKS_PATH = "/api/sites/", "/api/links/"
+# Their tickets control access, so any origin may read them, as it may read the bucket.
+OPEN_PATHS = (SITES_PATH, LINKS_PATH)
 
 
 class NewShare(BaseModel):

@@ -7,7 +7,12 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Problem
-from holdall_service.protocol.limits import DESCRIPTION_CHARACTERS, EXTRA_BYTES, UPLOADS_PER_REQUEST
+from holdall_service.protocol.limits import (
+    DESCRIPTION_CHARACTERS,
+    EXTRA_BYTES,
+    MEMBER_BYTES,
+    UPLOADS_PER_REQUEST,
+)
 
 _EXTRA_DEPTH = 16
 
@@ -46,6 +51,13 @@ class Described(BaseModel):
     purpose: str | None = None
 
 
+class Patch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    size: int = Field(gt=0, description="Of the patch, which is what is uploaded.")
+    base: Sha256 | None = Field(None, description="The version whose blocks it copies.")
+
+
 class NewFile(Described):
     size: int = Field(ge=0)
     sha256: Sha256 | None = Field(None, description="If the session has these bytes, none are sent.")
@@ -53,6 +65,19 @@ class NewFile(Described):
         None,
         description="`message`: hold it to the message limits. `workspace`: stage it for a workspace change.",
     )
+    patch: Patch | None = Field(None, description="For a workspace: send the file as blocks.")
+
+    @model_validator(mode="after")
+    def _patch_is_for_a_large_workspace_file(self) -> Self:
+        if self.patch and not (self.purpose == "workspace" and self.sha256 and self.size > MEMBER_BYTES):
+            raise ValueError("a patch is for a workspace's file of over 1 MiB, and needs its sha256")
+        if self.patch and self.patch.size > 2 * self.size:
+            raise ValueError("a patch may be twice its file's size at most")
+        return self
+
+    @property
+    def sent_size(self) -> int:
+        return self.patch.size if self.patch else self.size
 
 
 class Packed(BaseModel):

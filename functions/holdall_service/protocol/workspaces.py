@@ -139,14 +139,22 @@ class Snapshot(BaseModel):
     cursor: int
     files: list[WorkspaceFile] = Field(description="Ordinary files alone, with the uploads.")
     entries: list[WorkspaceEntry] = Field(description="Files, links and folders, without the uploads.")
+    in_blocks: list[str] = Field([], description="The objects that are quicker to fetch as blocks.")
     since: int | None = Field(None, description="If set, the lists have only what changed after this event.")
     removed: list[str] = Field([], description="With `since`: paths that may have been there, and are not.")
 
 
+class BlockTable(BaseModel):
+    """All null if the version is not stored as blocks."""
+
+    sha256: str | None = Field(None, description="Of the version, if it was asked for by path.")
+    table: str | None = Field(None, repr=False, description="Base64. A pack's object is `p` and its name.")
+
+
 class WantedLinks(BaseModel):
-    objects: list[Annotated[str, StringConstraints(pattern="^[bo][0-9a-f]{32}$")]] = Field(
-        max_length=LINKS_PER_REQUEST
-    )
+    objects: list[
+        Annotated[str, StringConstraints(pattern=r"^(?:[bo][0-9a-f]{32}|p[0-9a-f]{32}\.[0-9]{1,9})$")]
+    ] = Field(max_length=LINKS_PER_REQUEST)
 
 
 class Links(BaseModel):

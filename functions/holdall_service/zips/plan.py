@@ -47,6 +47,22 @@ def size_of(piece: Piece) -> int:
     return piece.size if isinstance(piece, Range) else len(piece)
 
 
+def joined(pieces: Sequence[Piece]) -> list[Piece]:
+    """Ranges that touch become one, which may then be large enough to copy."""
+    result = list(pieces[:1])
+    for piece in pieces[1:]:
+        last = result[-1]
+        if (
+            isinstance(piece, Range)
+            and isinstance(last, Range)
+            and piece[:2] == (last.key, last.offset + last.size)
+        ):
+            result[-1] = last._replace(size=last.size + piece.size)
+        else:
+            result.append(piece)
+    return result
+
+
 def lay_out(members: Iterable[Member]) -> list[Piece]:
     """The whole zip, in order."""
     pieces: list[Piece] = []

@@ -16,7 +16,7 @@ from holdall_infra.local.bucket_port import BucketPort
 from holdall_infra.local.data_folder import LocalModeError
 from holdall_infra.local.http_api import HttpApi, gateway_error
 from holdall_infra.local.socket_api import FRAME_BYTES, SocketApi
-from holdall_service.protocol.sites import SITES_PATH
+from holdall_service.protocol.sites import OPEN_PATHS
 
 _LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 
@@ -61,8 +61,8 @@ class FrontDoor:
             return "Local mode answers only as 127.0.0.1 or localhost."
         origin = connection.headers.get("origin")
         # A shared page has no origin, and its link is its own authority.
-        is_site = connection.scope["type"] == "http" and connection.scope["path"].startswith(SITES_PATH)
-        if is_api and not is_site and origin and not {origin, "*"} & set(self.origins):
+        is_open = connection.scope["type"] == "http" and connection.scope["path"].startswith(OPEN_PATHS)
+        if is_api and not is_open and origin and not {origin, "*"} & set(self.origins):
             return "This origin is not allowed. Start local mode with --allow-origin."
         return None
 

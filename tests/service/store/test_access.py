@@ -52,6 +52,8 @@ CALLS = {
         "workspace", lambda _: {"json": {"changes": [{"path": "a", "content": "YQ=="}]}}
     ),
     "recover_changes": Call("workspace", lambda _: {"json": {"idempotency_key": "k", "paths": ["a"]}}),
+    "get_base": Call("read workspace", lambda _: {"params": {"path": "notes.txt"}}),
+    "get_blocks": Call("read", lambda _: {"params": {"object": "o" + "0" * 32}}),
     "get_snapshot": Call("read"),
     "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
     "move_path": Call("workspace", lambda _: {"json": {"source": "notes.txt", "path": "moved.txt"}}),

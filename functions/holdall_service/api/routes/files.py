@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from holdall_service.api.ranges import bytes_of
+from holdall_service.api.ranges import blocks_of, bytes_of, headers_of
 from holdall_service.api.requests import (
     At,
     IdempotencyKey,
@@ -14,7 +14,7 @@ from holdall_service.api.requests import (
     ToRead,
     ToUploadTo,
 )
-from holdall_service.api.responses import as_json, base_url, to_bucket
+from holdall_service.api.responses import Hop, as_json, base_url, to_bucket
 from holdall_service.api.router import topic
 from holdall_service.operations.files import files, links
 from holdall_service.operations.lifecycle import purge
@@ -67,11 +67,17 @@ async def get_file(
 
 
 @router.get("/links/{ticket}", response_class=Response)
-async def follow_link(request: Request, service: TheService, ticket: str) -> Response:
-    """A small workspace file's `url`. The link is its own authority, for 15 minutes."""
+async def follow_link(request: Request, service: TheService, ticket: str, hop: Hop = 0) -> Response:
+    """The `url` of a file that has no object of its own. The link is its own authority, for 15 minutes."""
     wanted = links.redeem(service, ticket)
     session = Session.open(service, wanted.tenant, wanted.session_id)
+    if wanted.blocks:
+        saved = {"Content-Type": "application/octet-stream", "Content-Disposition": "attachment"}
+        return blocks_of(request, session, wanted.blocks, saved | {"ETag": f'"{wanted.blocks}"'}, hop=hop)
     entry = files.require_version(session, wanted.attachment_id, wanted.version)
+    if entry.content.in_blocks:
+        headers = headers_of(entry, download=wanted.download)
+        return blocks_of(request, session, entry.content.object_id, headers, hop=hop)
     return bytes_of(request, session, entry, download=wanted.download)
 
 

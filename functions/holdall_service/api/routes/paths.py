@@ -85,6 +85,7 @@ def _answer(request: Request, session: Session, path: str, reading: Reading) -> 
     described = LinkedEntry(**vars(views.entry(entry)) | {"path": path})
     if entry.listed:
         described.url = links.link(session, entry, download=reading.download, api_url=base_url(request))
+        described.blocks = views.blocks_of(entry)
         if not is_meta:
             return to_bucket(described.url, redirect=reading.redirect)
         if reading.inline and entry.content.size <= MEMBER_BYTES:

@@ -3,15 +3,16 @@
 from functools import partial
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 
 from holdall_service.api.operations import TheWait
 from holdall_service.api.requests import IdempotencyKey, ToChange, ToRead, ToReadOrChange
-from holdall_service.api.responses import as_json
+from holdall_service.api.responses import as_json, base_url
 from holdall_service.api.router import topic
 from holdall_service.operations.workspace import changes, editing, pulling
-from holdall_service.protocol.files import Copy, Delete, Edited, Move
+from holdall_service.protocol.files import Copy, Delete, Edited, LoosePath, Move
 from holdall_service.protocol.workspaces import (
+    BlockTable,
     Changed,
     Changes,
     Links,
@@ -74,6 +75,20 @@ async def get_snapshot(
 
 
 @router.post("/sessions/{session_id}/workspace/links")
-async def link_objects(session: ToRead, body: WantedLinks) -> Links:
+async def link_objects(request: Request, session: ToRead, body: WantedLinks) -> Links:
     """Short-lived links to the objects that a snapshot names. Range works."""
-    return pulling.links(session, body.objects)
+    return pulling.links(session, body.objects, api_url=base_url(request))
+
+
+@router.get("/sessions/{session_id}/workspace/base", response_model=BlockTable)
+async def get_base(session: ToReadOrChange, path: LoosePath) -> Response:
+    """The blocks of a path's last version, which a patch can copy and so need not send."""
+    return as_json(pulling.table_at(session, path))
+
+
+@router.get("/sessions/{session_id}/workspace/blocks", response_model=BlockTable)
+async def get_blocks(
+    session: ToRead, name: Annotated[str, Query(alias="object", pattern="^o[0-9a-f]{32}$")]
+) -> Response:
+    """The blocks of an object that a snapshot has `in_blocks`, and the packs that hold them."""
+    return as_json(pulling.table_of(session, name[1:]))

@@ -106,7 +106,7 @@ class Build:
         by_key = defaultdict(list)
         for (source, _), piece in zip(slices, pieces, strict=True):
             by_key[source.key].append(piece)
-        return {source: _joined(by_key[source.key]) for source in sources}
+        return {source: plan.joined(by_key[source.key]) for source in sources}
 
     def _copy(self, parts: Sequence[Part], multipart_id: str) -> list[StoredPart]:
         def copy(part: Part) -> StoredPart:
@@ -138,15 +138,3 @@ class Build:
 def _effort(part: Part) -> int:
     objects = {piece.key for piece in part.pieces if isinstance(piece, Range)}
     return part.size + len(objects) * _REQUEST_BYTES + len(part.pieces) * _PIECE_BYTES
-
-
-def _joined(pieces: list[Piece]) -> list[Piece]:
-    """Ranges that touch become one, which may then be large enough to copy."""
-    joined = pieces[:1]
-    for piece in pieces[1:]:
-        last = joined[-1]
-        if isinstance(piece, Range) and isinstance(last, Range) and piece.key == last.key:
-            joined[-1] = last._replace(size=last.size + piece.size)
-        else:
-            joined.append(piece)
-    return joined

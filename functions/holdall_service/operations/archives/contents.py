@@ -2,23 +2,25 @@
 
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from isal import isal_zlib
 from pydantic_core import to_json
 
-from holdall_service.aws.concurrency import batches
-from holdall_service.items.entries import FileEntry
-from holdall_service.operations.files import blobs, views
+from holdall_service.aws.concurrency import batches, in_parallel
+from holdall_service.items.entries import Blob, FileEntry
+from holdall_service.operations.files import blobs, block_files, views
 from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.archives import NewArchive
+from holdall_service.protocol.blocks import LAST_BLOCK
 from holdall_service.protocol.filters import FileFilter
 from holdall_service.protocol.names import MANIFEST, WORKSPACE_FOLDER
 from holdall_service.protocol.paths import folders_of
 from holdall_service.zips.headers import ZipEntry
-from holdall_service.zips.plan import Member, Piece, Range, size_of
+from holdall_service.zips.plan import Member, Piece, Range, joined, size_of
 from holdall_service.zips.portable_links import portable_targets
 from holdall_service.zips.portable_names import portable_paths
 
@@ -84,10 +86,20 @@ def members(
     """In the order in which they are stored, so that neighbours in a bundle are read together."""
     root = root_of(session.head.session_id)
     stored = [(stored_range(session.head.sid, each.entry), each.portable_path, each) for each in files]
+    in_blocks = list({file.entry.content for *_, file in stored if file.entry.content.in_blocks})
+    packs = dict(zip(in_blocks, in_parallel(partial(_packed_ranges, session), in_blocks), strict=True))
     for source, _, file in sorted(stored):
-        blob, data = file.entry.content, deflated.get(source)
+        blob = file.entry.content
+        data = packs[blob] if blob.in_blocks else deflated.get(source)
         is_deflated = bool(data) or blob.deflated_size is not None
         yield member(root, file, data or [source], crc32=blob.crc32, size=blob.size, deflated=is_deflated)
+
+
+def _packed_ranges(session: Session, blob: Blob) -> list[Piece]:
+    """Its blocks join into one deflate stream as they are."""
+    sid, rows = session.head.sid, block_files.table(session.service.bucket, session.head.sid, blob.object_id)
+    ranges = [Range(block_files.pack_key(sid, each.pack), each.offset, each.packed_size) for each in rows]
+    return [*joined(ranges), LAST_BLOCK]
 
 
 def links_and_folders(session: Session, placed: Iterable[Placed]) -> Iterator[Member]:

@@ -3,7 +3,7 @@
 from holdall_service.items.job import JobKind
 from holdall_service.items.keys import Key
 from holdall_service.operations.archives import job as archive_job
-from holdall_service.operations.files import folding
+from holdall_service.operations.files import assembly, folding
 from holdall_service.operations.history import forking, pruning
 from holdall_service.operations.lifecycle import closing, erasure, scrubbing, tenants
 from holdall_service.operations.store import index_job, jobs
@@ -26,6 +26,7 @@ TASKS: dict[JobKind, jobs.Task] = {
     "rule": pruning.APPLY_RULE,
     "fork": forking.FORK,
     "discard": forking.DISCARD,
+    "assemble": assembly.ASSEMBLE,
 }
 
 

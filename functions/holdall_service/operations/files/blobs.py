@@ -10,6 +10,7 @@ from holdall_service.aws.concurrency import in_parallel
 from holdall_service.items import keys
 from holdall_service.items.entries import Blob
 from holdall_service.items.work import UploadItem
+from holdall_service.operations.files import block_files
 from holdall_service.operations.store.service import Service
 from holdall_service.protocol.limits import KIB, MIB
 from holdall_service.protocol.runs import neighbours
@@ -25,7 +26,11 @@ def object_key(sid: str, blob: Blob) -> str:
 
 def stream(service: Service, sid: str, blob: Blob) -> Iterator[bytes]:
     """Raises `Missing` if a purge came first."""
-    if blob.offset is None:
+    if blob.in_blocks:
+        yield from block_files.stream(
+            service.bucket, sid, block_files.table(service.bucket, sid, blob.object_id)
+        )
+    elif blob.offset is None:
         yield from service.bucket.stream(object_key(sid, blob))
     elif blob.size:
         yield unpacked(blob, service.bucket.read_range(object_key(sid, blob), blob.offset, blob.stored_size))
@@ -33,6 +38,16 @@ def stream(service: Service, sid: str, blob: Blob) -> Iterator[bytes]:
 
 def read(service: Service, sid: str, blob: Blob) -> bytes:
     return b"".join(stream(service, sid, blob))
+
+
+def read_range(service: Service, sid: str, blob: Blob, start: int, stop: int) -> bytes:
+    if start >= stop:
+        return b""
+    if blob.in_blocks:
+        return block_files.read_range(service.bucket, sid, blob.object_id, start, stop)
+    if blob.is_object:
+        return service.bucket.read_range(object_key(sid, blob), start, stop - start)
+    return read(service, sid, blob)[start:stop]
 
 
 def close_together(members: Iterable[Blob]) -> list[list[Blob]]:
@@ -61,12 +76,22 @@ def packed_members(service: Service, sid: str, members: Iterable[Blob]) -> list[
 
 def copy(service: Service, sid: str, blob: Blob, *, to: UploadItem) -> Blob:
     """An object is copied inside S3. It was verified when it was stored, so the copy is not read."""
-    if blob.offset is None:
+    if blob.is_object:
         service.bucket.copy(object_key(sid, blob), to.object_key)
         return replace(blob, object_id=to.upload_id)
-    service.bucket.create(to.object_key, read(service, sid, blob))
-    compressible = blob.deflated_size is not None
-    return replace(blob, object_id=to.upload_id, offset=None, deflated_size=None, compressible=compressible)
+    if blob.in_blocks:
+        service.bucket.create_from(to.object_key, stream(service, sid, blob))
+    else:
+        service.bucket.create(to.object_key, read(service, sid, blob))
+    compressible = blob.stored_size < blob.size
+    return replace(
+        blob,
+        object_id=to.upload_id,
+        offset=None,
+        deflated_size=None,
+        new_block_bytes=None,
+        compressible=compressible,
+    )
 
 
 def unpacked(blob: Blob, packed: bytes) -> bytes:

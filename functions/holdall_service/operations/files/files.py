@@ -130,6 +130,7 @@ def meta(session: Session, entry: FileEntry, *, inline: bool, url: str) -> Meta:
         data_uri=data_uri,
         extra=views.extra_of(entry, session.head.session_id),
         url=url,
+        blocks=views.blocks_of(entry),
     )
 
 

@@ -29,7 +29,8 @@ class Ledger:
             entry.blob = self.stored(blob.sha256) or self.new.get(blob.sha256)
             if entry.blob is None:
                 entry.blob = self.new[blob.sha256] = blob
-                head.stored_bytes += blob.size
+                head.stored_bytes += blob.charged_bytes
+                head.block_bytes += blob.new_block_bytes or 0
             head.versions += 1
             self._versions += 1
         if not entry.form:
@@ -42,5 +43,5 @@ class Ledger:
 
     def require_quota(self) -> None:
         """Refuses the added entries if they exceed the quota. For those that had none reserved."""
-        size = sum(blob.size for blob in self.new.values())
+        size = sum(blob.charged_bytes for blob in self.new.values())
         self.draft.require_quota(files=self._versions, size=size, are_counted=True)

@@ -1,7 +1,7 @@
 """Short-lived links to one version of a file, which need no header.
 
-An object's link is presigned. A bundled file has no object of its own, so its link goes to the API, with
-a ticket: a signed JWT that names the version.
+An object's link is presigned. A file in a bundle or in blocks has no object of its own, so its link goes to
+the API, with a ticket: a signed JWT that names the version.
 """
 
 import jwt
@@ -16,6 +16,7 @@ from holdall_service.operations.store.access import verified_claims
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, Refusal
+from holdall_service.protocol.sites import LINKS_PATH
 from holdall_service.protocol.tokens import ALGORITHM
 
 # Not the tokens' audience, so neither can stand in for the other.
@@ -28,6 +29,8 @@ class Ticket(BaseModel):
     attachment_id: str
     version: int
     download: bool
+    blocks: str | None = None
+    """For a snapshot's object, in place of the attachment and the version: the id of its table."""
 
 
 def content_type(entry: FileEntry) -> str:
@@ -42,7 +45,7 @@ def disposition(entry: FileEntry, *, download: bool) -> str:
 
 def link(session: Session, entry: FileEntry, *, download: bool, api_url: str) -> str:
     service, head = session.service, session.head
-    if entry.content.offset is None:
+    if entry.content.is_object:
         key = blobs.object_key(head.sid, entry.content)
         return service.presigner.get(
             key, content_type=content_type(entry), disposition=disposition(entry, download=download)
@@ -54,8 +57,29 @@ def link(session: Session, entry: FileEntry, *, download: bool, api_url: str) ->
         version=entry.version,
         download=download,
     )
-    claims = {"aud": _AUDIENCE, "exp": int(service.now()) + LINK_SECONDS, **ticket.model_dump()}
-    return f"{api_url}/api/links/{jwt.encode(claims, service.secret.current(), ALGORITHM)}"
+    return _signed(service, ticket, api_url)
+
+
+def to_blocks(session: Session, upload_id: str, *, api_url: str) -> str:
+    head = session.head
+    ticket = Ticket(
+        tenant=head.tenant,
+        session_id=head.session_id,
+        attachment_id="",
+        version=0,
+        download=True,
+        blocks=upload_id,
+    )
+    return _signed(session.service, ticket, api_url)
+
+
+def _signed(service: Service, ticket: Ticket, api_url: str) -> str:
+    claims = {
+        "aud": _AUDIENCE,
+        "exp": int(service.now()) + LINK_SECONDS,
+        **ticket.model_dump(exclude_none=True),
+    }
+    return f"{api_url}{LINKS_PATH}{jwt.encode(claims, service.secret.current(), ALGORITHM)}"
 
 
 def redeem(service: Service, ticket: str) -> Ticket:

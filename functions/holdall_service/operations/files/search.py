@@ -135,10 +135,4 @@ class _Walk:
         """With its margins."""
         service, sid = self._session.service, self._session.head.sid
         start, stop = max(0, offset - MARGIN_BYTES), min(blob.size, offset + self._block_bytes + MARGIN_BYTES)
-        if blob.offset is not None:
-            return blobs.read(service, sid, blob)[start:stop]
-        return (
-            service.bucket.read_range(blobs.object_key(sid, blob), start, stop - start)
-            if start < stop
-            else b""
-        )
+        return blobs.read_range(service, sid, blob, start, stop)

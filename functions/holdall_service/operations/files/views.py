@@ -3,7 +3,7 @@
 from typing import Any
 
 from holdall_service.content.media_types import kind_of
-from holdall_service.items.entries import ArchiveEntry, Entry, FileEntry, MessageEntry, SessionEntry
+from holdall_service.items.entries import ArchiveEntry, Blob, Entry, FileEntry, MessageEntry, SessionEntry
 from holdall_service.protocol import files
 from holdall_service.protocol.attachments import Attachment, Kind, Record, Ref
 from holdall_service.protocol.events import (
@@ -33,6 +33,15 @@ def extra_of(entry: FileEntry, session_id: str) -> dict[str, Any]:
             "hook": "workspace_scan",
         }
     return (entry.extra or {}) | {"source": "user_upload", "origin": "web_upload", "session_id": session_id}
+
+
+def object_name(blob: Blob) -> str:
+    """As a snapshot gives it."""
+    return ("o" if blob.offset is None else "b") + blob.object_id
+
+
+def blocks_of(entry: FileEntry) -> str | None:
+    return object_name(entry.content) if entry.content.in_blocks else None
 
 
 def kind(entry: FileEntry) -> Kind:

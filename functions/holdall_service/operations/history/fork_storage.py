@@ -1,19 +1,22 @@
 """Storing a fork's bytes, log and messages under its own `sid`. Only its head will lead to them."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 
-from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.concurrency import in_order, in_parallel
 from holdall_service.items import keys
 from holdall_service.items.chunks import pack
 from holdall_service.items.entries import Blob, Entry, FileEntry, MessageEntry
 from holdall_service.items.head import Head
 from holdall_service.items.work import UploadItem
-from holdall_service.operations.files import blobs, bundles
+from holdall_service.operations.files import blobs, block_files, bundles
 from holdall_service.operations.history.inheritance import Inheritance
 from holdall_service.operations.store.draft import session_fields_of
 from holdall_service.operations.store.session import Session
+from holdall_service.protocol import blocks
+from holdall_service.protocol.blocks import Block
 from holdall_service.protocol.limits import MIB
 from holdall_service.protocol.runs import runs
 
@@ -27,8 +30,9 @@ def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Calla
     service = parent.service
     holders = [each for each in inherited.entries if isinstance(each, FileEntry) and each.holds_bytes]
     distinct = {each.content.sha256: each.content for each in holders}.values()
-    copies = _copy_objects(parent, head, [each for each in distinct if each.offset is None])
+    copies = _copy_objects(parent, head, [each for each in distinct if each.is_object])
     copies |= _repack(parent, head, [nearest(each) for each in distinct if each.offset is not None])
+    copies |= _copy_blocks(parent, head, [each for each in distinct if each.in_blocks])
 
     entries: list[Entry] = []
     latest: dict[str, FileEntry] = {}
@@ -50,7 +54,7 @@ def store(parent: Session, head: Head, inherited: Inheritance, *, nearest: Calla
     head.pruned_versions = sum(
         bool(each.pruned and each.present) for each in entries if isinstance(each, FileEntry)
     )
-    head.stored_bytes = sum(each.size for each in distinct)
+    head.stored_bytes = head.block_bytes + sum(each.size for each in distinct if not each.in_blocks)
     messages = [
         each.model_copy(update={"key": keys.message(head.sid, sequences[each.message_id]), "revision": None})
         for each in inherited.messages
@@ -84,6 +88,31 @@ def _copy_objects(parent: Session, head: Head, objects: list[Blob]) -> dict[str,
         workers=16,
     )
     return {each.sha256: each for each in copied}
+
+
+def _copy_blocks(parent: Session, head: Head, versions: list[Blob]) -> dict[str, Blob]:
+    """Under the same names, so that the tables stay as they are. Other blocks become zeros."""
+    bucket, sid = parent.service.bucket, parent.head.sid
+    by_pack: dict[str, set[Block]] = defaultdict(set)
+
+    def copy_table(blob: Blob) -> list[Block]:
+        table = bucket.read(block_files.table_key(sid, blob.object_id))
+        bucket.create(block_files.table_key(head.sid, blob.object_id), table)
+        return blocks.blocks_in(table)
+
+    def copy_pack(pack: str) -> None:
+        source, key = block_files.pack_key(sid, pack), block_files.pack_key(head.sid, pack)
+        if sum(each.packed_size for each in by_pack[pack]) == bucket.size(source):
+            bucket.copy(source, key)
+        else:
+            bucket.create(key, block_files.with_only(bucket.read(source), by_pack[pack]))
+
+    for rows in in_order(copy_table, versions, ahead=16):
+        for block in rows:
+            by_pack[block.pack].add(block)
+    in_parallel(copy_pack, list(by_pack), workers=16)
+    head.block_bytes = sum(map(blocks.size_of, by_pack.values()))
+    return {each.sha256: each for each in versions}
 
 
 def _repack(parent: Session, head: Head, members: list[Blob]) -> dict[str, Blob]:

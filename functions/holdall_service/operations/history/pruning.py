@@ -44,16 +44,16 @@ class _Pruning(Rewrite):
         if checkpoints != self._checkpoints:
             self._checkpoints = checkpoints
             self._choose_again()
-        before = self._session.head
-        step = super()._plan(draft)
-        if step and self._operation_id:
-            running = operation.load(self._session, self._operation_id)
+        return super()._plan(draft)
+
+    def _count(self, draft: Draft) -> None:
+        if self._operation_id:
+            before, running = self._session.head, operation.load(self._session, self._operation_id)
             running.pruned = Pruned(
                 versions=running.pruned.versions + before.versions - draft.head.versions,
                 bytes=running.pruned.bytes + before.stored_bytes - draft.head.stored_bytes,
             )
             draft.put(running)
-        return step
 
     def _stubs(self, entries: list[Entry]) -> Iterator[FileEntry]:
         self.read_through = len(entries)

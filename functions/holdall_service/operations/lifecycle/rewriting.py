@@ -18,6 +18,7 @@ from holdall_service.items.chunks import Chunk
 from holdall_service.items.entries import Blob, Entry, FileEntry, hash_key
 from holdall_service.items.work import BundleItem, UploadItem
 from holdall_service.operations.files import bundles
+from holdall_service.operations.lifecycle import block_erasure
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
@@ -68,10 +69,14 @@ class Rewrite(ABC):
             in_parallel(partial(bundles.tidy, service), step.bundles, workers=8)
             if self._left and time.monotonic() > deadline:
                 return False
+        block_erasure.erase_unused(self._session, on_commit=self._count)
         return True
 
     def _choose_again(self) -> None:
         self._rewrites = None
+
+    def _count(self, draft: Draft) -> None:  # noqa: B027
+        """Called with each draft that frees quota."""
 
     def _read_log(self) -> None:
         head, log = self._session.head, self._session.log
@@ -125,8 +130,10 @@ class Rewrite(ABC):
         draft.head.pruned_versions += sum(
             bool(each.stub.pruned) - bool(each.entry.pruned) for each in batch if each.entry.present
         )
-        draft.head.stored_bytes -= sum(blob.size for blob in freed)
+        draft.head.stored_bytes -= sum(blob.size for blob in freed if not blob.in_blocks)
+        draft.head.has_unused_blocks |= any(blob.in_blocks for blob in freed)
         draft.put(*rewritten)
+        self._count(draft)
         return Step(batch, rewritten, *self._release(draft, freed))
 
     def _as_many_as_fit(self) -> list[_Stubbing]:
@@ -143,7 +150,7 @@ class Rewrite(ABC):
 
     def _release(self, draft: Draft, freed: set[Blob]) -> tuple[list[UploadItem], list[BundleItem]]:
         """Marks these bytes as unused in their owner items. The sweeper erases them if we die first."""
-        uploads = settlement.load(self._session, {blob.object_id for blob in freed if blob.offset is None})
+        uploads = settlement.load(self._session, {blob.object_id for blob in freed if blob.is_object})
         for upload in uploads.values():
             upload.holds_object, upload.due_at = False, draft.now
         draft.put(*uploads.values())

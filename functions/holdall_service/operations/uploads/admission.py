@@ -37,7 +37,10 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
     ]
     limits = session.limits
     for_each_item(wanted, lambda each: settlement.check_size(each.file, each.file.size, limits))
-    request = session.head.derive("request", *(each.file.model_dump_json() for each in wanted))
+    request = session.head.derive(
+        "request",
+        *(each.file.model_dump_json(exclude=None if each.file.patch else {"patch"}) for each in wanted),
+    )
     by_id = dict(zip(upload_ids(session, key, len(wanted)), wanted, strict=True))
     admitted: dict[str, UploadItem] = {}
 
@@ -49,10 +52,12 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
             raise idempotency_mismatch()
         new = {upload_id: by_id[upload_id] for upload_id in considered if upload_id not in uploads}
         if new:
-            hashes = (hash_key(each.file.sha256) for each in new.values() if each.file.sha256)
-            ledger = Ledger(draft, session.index.find(hashes))
+            hashes = (
+                sha256 for file, _ in new.values() for sha256 in (file.sha256, _base_of(file)) if sha256
+            )
+            ledger = Ledger(draft, session.index.find(map(hash_key, hashes)))
             known = _known_blobs(ledger, new)
-            refusal = _refusal(draft, [0 if each in known else new[each].file.size for each in new])
+            refusal = _refusal(draft, [0 if each in known else new[each].file.sent_size for each in new])
             if refusal and not admitted:
                 raise refusal
             for upload_id in filter(new.__contains__, group):
@@ -61,7 +66,9 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
                     upload.state, upload.error = "failed", refusal.problem
                     continue
                 if upload_id in known:
-                    upload.size = 0
+                    upload.size, upload.is_patch = 0, False
+                elif (base := ledger.stored(_base_of(new[upload_id].file))) and base.in_blocks:
+                    upload.base = base
                 settlement.reserve(draft, upload)
                 if upload_id in known:
                     settlement.accept_unsent(ledger, upload, known[upload_id])
@@ -74,6 +81,10 @@ def admit(session: Session, wanted: Sequence[Wanted], *, idempotency_key: str | 
 
 def upload_ids(session: Session, idempotency_key: str, count: int) -> list[str]:
     return [session.head.derive("upload", idempotency_key, str(place)) for place in range(count)]
+
+
+def _base_of(file: NewFile) -> str:
+    return (file.patch and file.patch.base) or ""
 
 
 def _known_blobs(ledger: Ledger, new: dict[str, Wanted]) -> dict[str, Blob]:
@@ -101,7 +112,8 @@ def _new_upload(draft: Draft, upload_id: str, wanted: Wanted, request: str) -> U
         request=request,
         # A copy never gets URLs, so nobody can put other bytes where it will land.
         state="verifying" if wanted.source else "pending",
-        size=wanted.file.size,
+        size=wanted.file.sent_size,
+        is_patch=wanted.file.patch is not None,
         declared=wanted.file,
         source=wanted.source,
         for_workspace=wanted.file.purpose == "workspace",

@@ -3,7 +3,7 @@
 A client's `complete`, the bucket's delayed event, the sweeper and the worker all come here.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from holdall_service.aws.bucket import Missing, StoredPart
@@ -17,7 +17,7 @@ from holdall_service.operations.files import blobs
 from holdall_service.operations.store import jobs
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
-from holdall_service.operations.uploads import settlement
+from holdall_service.operations.uploads import patches, settlement
 from holdall_service.operations.uploads.settlement import Finding
 from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
 from holdall_service.protocol.limits import MIB, PART_BYTES
@@ -55,12 +55,16 @@ def advance(
     waiting = {each.upload_id: each for each in uploads if each.unread and each.due_at is not None}
     inline, bytes_left = set(), _INLINE_REQUEST_BYTES
     for upload in waiting.values():
-        if upload.size <= min(session.service.tunables.verified_in_request_bytes, bytes_left):
+        # A patch's version is read too, but compressed.
+        effort = max(upload.size, upload.declared.size // 4 if upload.declared else 0)
+        if upload.size <= session.service.tunables.verified_in_request_bytes and effort <= bytes_left:
             inline.add(upload.upload_id)
-            bytes_left -= upload.size
+            bytes_left -= effort
     outcomes = in_parallel(
         lambda upload: _outcome_of(session.service, upload, read=upload.upload_id in inline),
         list(waiting.values()),
+        # A patch holds several windows in memory.
+        workers=4 if any(each.is_patch for each in waiting.values()) else 32,
     )
     found = {upload_id: outcome for upload_id, outcome in zip(waiting, outcomes, strict=True) if outcome}
     settled = settlement.settle(session, found, hashes=hashes)
@@ -88,9 +92,15 @@ def _outcome_of(service: Service, upload: UploadItem, *, read: bool) -> Finding 
     if not read:
         return "needs a worker" if service.bucket.exists(upload.object_key) else None
     try:
-        return Blob(**examine(service.bucket.stream(upload.object_key))._asdict(), object_id=upload.upload_id)
+        return _verified(service, upload, service.bucket.stream(upload.object_key))
     except Missing:
         return None
+
+
+def _verified(service: Service, upload: UploadItem, pieces: Iterable[bytes]) -> Blob | Refusal:
+    if upload.is_patch:
+        return patches.applied(service, upload, pieces)
+    return Blob(**examine(pieces)._asdict(), object_id=upload.upload_id)
 
 
 def _join_parts(service: Service, upload: UploadItem) -> bool:

@@ -70,7 +70,11 @@ def accept_unsent(ledger: Ledger, upload: UploadItem, blob: Blob) -> None:
 
 
 def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
-    upload.state, upload.holds_object = "ready", keep_object
+    upload.state = "ready"
+    upload.holds_object, upload.made_a_version = (
+        keep_object and not upload.is_patch,
+        keep_object and upload.is_patch,
+    )
     _finish(draft, upload)
 
 
@@ -129,6 +133,8 @@ def discard(service: Service, upload: UploadItem) -> None:
     if upload.size > PART_BYTES:
         service.bucket.abort_all(upload.object_key)
     service.bucket.delete(upload.object_key)
+    if upload.is_patch and not upload.made_a_version:
+        service.bucket.delete_all(keys.in_bucket(keys.BLOCKS, upload.sid, f"{upload.upload_id}."))
 
 
 def _apply_outcome(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) -> None:
@@ -138,6 +144,8 @@ def _apply_outcome(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) 
         if isinstance(outcome, Refusal):
             raise outcome
         _require_as_declared(file, outcome)
+        if upload.is_patch and outcome.object_id == upload.upload_id:
+            _reserve_more(draft, upload, outcome.charged_bytes)
         if file.purpose == "workspace":
             upload.state, upload.staged, upload.due_at = "staged", outcome, draft.now + _STAGED_SECONDS
             draft.put(upload)
@@ -149,10 +157,18 @@ def _apply_outcome(ledger: Ledger, upload: UploadItem, outcome: Blob | Refusal) 
     _finish(draft, upload)
 
 
+def _reserve_more(draft: Draft, upload: UploadItem, size: int) -> None:
+    """Only reading a patch tells how much its blocks hold."""
+    if (more := size - upload.size) > 0:
+        draft.require_quota(files=0, size=more)
+        draft.head.pending_bytes += more
+        upload.size = size
+
+
 def _finish(draft: Draft, upload: UploadItem) -> None:
     draft.head.pending_uploads -= 1
     draft.head.pending_bytes -= upload.size
-    upload.declared = upload.source = upload.staged = None
+    upload.declared = upload.source = upload.staged = upload.base = None
     # An unwanted upload's URLs may still be used, so the sweeper looks again once they have expired.
     upload.due_at = None if upload.holds_object else draft.now + _LONGEST_URL_SECONDS
     draft.put(upload)

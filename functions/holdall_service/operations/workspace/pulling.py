@@ -1,15 +1,27 @@
 """What a client needs to restore a workspace: where each file's bytes lie, and links to those objects."""
 
-from collections.abc import Collection, Iterable
+import base64
+from collections.abc import Collection
 
+from holdall_service.aws.bucket import Missing
 from holdall_service.items import keys
 from holdall_service.items.entries import FileEntry, MessageEntry
+from holdall_service.operations.files import block_files, paths, views
 from holdall_service.operations.files.files import versions_of
+from holdall_service.operations.files.links import to_blocks
 from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
-from holdall_service.protocol.workspaces import Links, Snapshot, WorkspaceEntry, WorkspaceFile, WorkspaceInfo
+from holdall_service.operations.uploads import settlement
+from holdall_service.protocol.workspaces import (
+    BlockTable,
+    Links,
+    Snapshot,
+    WorkspaceEntry,
+    WorkspaceFile,
+    WorkspaceInfo,
+)
 
-_AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS}
+_AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS, "p": keys.BLOCKS}
 _FEW_EVENTS = 256
 
 
@@ -50,6 +62,7 @@ def _snapshot(
         cursor=session.head.sequence,
         files=[located(entry, path) for path, entry in by_path.items()],
         entries=rows,
+        in_blocks=list({name for entry in by_path.values() if (name := views.blocks_of(entry))}),
         since=since,
         removed=[each.path for each in latest if each.path and not each.present],
     )
@@ -62,17 +75,43 @@ def located(entry: FileEntry, path: str) -> WorkspaceFile:
         size=blob.size,
         sha256=blob.sha256,
         executable=bool(entry.executable) and path == entry.path,
-        object=("o" if blob.offset is None else "b") + blob.object_id,
+        object=views.object_name(blob),
         offset=blob.offset or 0,
-        length=blob.stored_size,
-        deflated=blob.deflated_size is not None,
+        # A link to a version in blocks gives its plain bytes.
+        length=blob.size if blob.in_blocks else blob.stored_size,
+        deflated=blob.deflated_size is not None and not blob.in_blocks,
     )
 
 
-def links(session: Session, objects: Iterable[str]) -> Links:
+def table_at(session: Session, path: str) -> BlockTable:
+    """Of the path's last version, which a patch may take as its base."""
+    entry = paths.find(session, path, session.head.sequence, deleted=True)
+    if (
+        entry
+        and entry.holds_bytes
+        and entry.content.in_blocks
+        and (table := table_of(session, entry.content.object_id).table)
+    ):
+        return BlockTable(sha256=entry.content.sha256, table=table)
+    return BlockTable()
+
+
+def table_of(session: Session, upload_id: str) -> BlockTable:
+    try:
+        table = session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
+    except Missing:
+        return BlockTable()
+    return BlockTable(table=base64.b64encode(table).decode())
+
+
+def links(session: Session, objects: Collection[str], *, api_url: str) -> Links:
     """Each link is under the session's own prefix, whatever is asked for."""
+    own = {name[1:] for name in objects if name[0] == "o"} if session.head.block_bytes else set()
+    in_blocks = own - {each for each, upload in settlement.load(session, own).items() if not upload.is_patch}
 
     def link(name: str) -> str:
+        if name[1:] in in_blocks:
+            return to_blocks(session, name[1:], api_url=api_url)
         return session.service.presigner.download(keys.in_bucket(_AREAS[name[0]], session.head.sid, name[1:]))
 
     return Links(links={name: link(name) for name in objects})

@@ -12,7 +12,7 @@ from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.files.paths import unusable
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
-from holdall_service.operations.uploads import settlement
+from holdall_service.operations.uploads import patches, settlement
 from holdall_service.operations.workspace import reserved
 from holdall_service.operations.workspace.tree import Author, Tree, file_and_folder
 from holdall_service.protocol.errors import Code, Refusal, VersionConflict, for_each_item
@@ -43,7 +43,8 @@ class Versioning:
         upload_ids = (each.upload_id for each in request.changes if each.upload_id and is_id(each.upload_id))
         self.uploads = settlement.load(session, upload_ids)
         self._staged = {each: upload.staged for each, upload in self.uploads.items() if upload.staged}
-        staged_keys = (hash_key(blob.sha256) for blob in self._staged.values())
+        bases = (each.base for each in self.uploads.values() if each.base)
+        staged_keys = (hash_key(blob.sha256) for blob in (*self._staged.values(), *bases))
         found = session.index.find([*map(id_key, ids.values()), *commit.hash_keys, *staged_keys])
         self.ledger = Ledger(draft, found)
         self._tree = Tree(
@@ -193,6 +194,9 @@ class Versioning:
             raise Refusal(
                 Code.UPLOAD_EXPIRED, f"The bytes of '{change.path}' were purged. Upload them again."
             )
+        base = self.uploads[change.upload_id].base
+        if base and self.ledger.stored(base.sha256) != base and not self.ledger.stored(staged.sha256):
+            raise patches.base_is_gone()
         return staged
 
 

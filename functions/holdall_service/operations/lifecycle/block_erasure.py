@@ -1,0 +1,97 @@
+"""Erasing the blocks that no version uses any more, after a purge or a prune.
+
+Versions share blocks, so only their tables can tell. A dropped version's table is removed last: until then
+it is the record of what is left to do.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable
+
+from holdall_service.aws.bucket import Changed, Missing
+from holdall_service.aws.concurrency import batches, in_parallel
+from holdall_service.items import keys
+from holdall_service.items.entries import FileEntry
+from holdall_service.operations.files import block_files
+from holdall_service.operations.store.draft import Draft
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import settlement
+from holdall_service.protocol import blocks
+from holdall_service.protocol.blocks import Block
+
+_TABLES_AT_ONCE = 16
+
+
+def erase_unused(session: Session, *, on_commit: Callable[[Draft], None]) -> None:
+    """`on_commit` is given the draft that frees their quota."""
+    while session.head.has_unused_blocks:
+        before = session.head.rewrites
+        try:
+            _attempt(session, on_commit)
+        except (Changed, Missing):
+            # Another pass is erasing too.
+            session.refresh()
+            if session.head.rewrites == before and session.head.has_unused_blocks:
+                raise
+
+
+def _attempt(session: Session, on_commit: Callable[[Draft], None]) -> None:
+    bucket, sid = session.service.bucket, session.head.sid
+    prefix = keys.in_bucket(keys.BLOCKS, sid)
+    # In this order: an upload that is settled by now has its entry in the log that is read next.
+    names = [key.removeprefix(prefix) for key in bucket.keys(prefix)]
+    under_way = {
+        each
+        for each, upload in settlement.load(session, set(map(blocks.upload_of, names))).items()
+        if not upload.settled
+    }
+    session.refresh()
+    seen = session.head
+    live = {
+        each.content.object_id
+        for each in session.log.entries(0, seen.sequence)
+        if isinstance(each, FileEntry) and each.holds_bytes and each.content.in_blocks
+    }
+    names = [each for each in names if blocks.upload_of(each) not in under_way]
+    dropped = {blocks.upload_of(each) for each in names if each.endswith(".table")} - live
+    used = _blocks_of(session, live)
+    used_by_pack = defaultdict(list)
+    for block in used:
+        used_by_pack[block.pack].append(block)
+
+    def blank(pack: str) -> None:
+        data, etag = bucket.read_with_etag(prefix + pack)
+        if (blanked := block_files.with_only(data, used_by_pack[pack])) != data:
+            bucket.replace(prefix + pack, blanked, etag=etag)
+
+    in_parallel(
+        blank,
+        list({each.pack for each in _blocks_of(session, dropped) - used} & used_by_pack.keys()),
+        workers=8,
+    )
+    unused = [each for each in names if not each.endswith(".table") and each not in used_by_pack]
+    bucket.delete_many([prefix + each for each in unused])
+    bucket.delete_many([block_files.table_key(sid, each) for each in dropped])
+
+    def plan(draft: Draft) -> None:
+        head = draft.head
+        # Another pass has dropped more, or has done this already.
+        if head.rewrites == seen.rewrites and head.has_unused_blocks:
+            freed = seen.block_bytes - blocks.size_of(used)
+            head.block_bytes -= freed
+            head.stored_bytes -= freed
+            head.has_unused_blocks = False
+            on_commit(draft)
+
+    session.commit(plan)
+
+
+def _blocks_of(session: Session, upload_ids: Collection[str]) -> set[Block]:
+    def read(upload_id: str) -> Iterable[Block]:
+        return blocks.blocks_in(
+            session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
+        )
+
+    found: set[Block] = set()
+    for some in batches(list(upload_ids), _TABLES_AT_ONCE):
+        found.update(*in_parallel(read, some))
+    return found
