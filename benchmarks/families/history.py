@@ -16,7 +16,7 @@ from benchmarks.harness.packers import Tar
 from benchmarks.harness.registry import benchmark
 from benchmarks.harness.results import Goal, Result, fastest, median_of_three, require_same, times_faster
 from benchmarks.harness.rig import Rig
-from benchmarks.harness.runs import Run
+from benchmarks.harness.runs import Run, in_all
 from holdall import Session
 
 _LIVE_FILES, _VERSIONS = 500, 50_000
@@ -101,12 +101,7 @@ def fork(rig: Rig) -> Result:
     target = rig.scratch / "pulled"
     steps = [rig.holdall(session, actions.pull, target), pushed(rig, rig.new_session(), target)]
     shutil.rmtree(target)
-    both = Run(
-        label="a pull and a push",
-        started=0,
-        seconds=sum(each.seconds for each in steps),
-        exchanges=[exchange for each in steps for exchange in each.exchanges],
-    )
+    both = in_all("a pull and a push", steps)
     run = median_of_three(partial(rig.holdall, session, actions.fork))
     checked_pull(
         rig.holdall(rig.client.session(run.value), actions.pull, target), source=folder, target=target

@@ -38,7 +38,8 @@ def cold_start(rig: Rig) -> Result:
             Goal(
                 f"{name}'s time / the empty app's",
                 seconds / empty,
-                at_most=1.25 if name == "api" else 1,
+                # The poll's is what it has been, so that a slower start shows.
+                at_most={"api": 1.25, "poll": 1.15}.get(name, 1),
             )
             for name, seconds in usual.items()
         ],

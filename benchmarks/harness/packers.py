@@ -1,8 +1,9 @@
 """Peers that pack a folder into a few compressed objects: `tar | zstd`, and restic.
 
-Each save and restore is checked against the source's hashes.
+A save is checked against the source's hashes, unless its caller checks a later restore.
 """
 
+import json
 import secrets
 import shlex
 import tempfile
@@ -25,10 +26,12 @@ class Tar:
         # The three programs of a pipeline start at the same time.
         self._start_up = rig.start_up_seconds(_shell("tar --version & zstd --version & s5cmd version; wait"))
 
-    def save(self, folder: Path) -> Run:
+    def save(self, folder: Path, *, check: bool = True) -> Run:
         pack = f"tar -C {shlex.quote(str(folder))} --exclude=./.holdall -c ."
         command = _shell(f"{pack} | zstd -T0 | s5cmd pipe {self._url}")
         run = self._rig.time_command(self.label, command, start_up=self._start_up)
+        if not check:
+            return run
         with tempfile.TemporaryDirectory(dir=self._rig.scratch) as copy:
             self._rig.execute(self._restoring(Path(copy)), shaped=False)
             require_same(hashes_in(Path(copy)), hashes_in(folder), where="tar's copy")
@@ -54,9 +57,11 @@ class Restic:
         # Every command first derives the repository's key, which is slow on purpose. This one does no more.
         self._start_up = rig.start_up_seconds(self._command("cat", "config"))
 
-    def save(self, folder: Path) -> Run:
+    def save(self, folder: Path, *, check: bool = True) -> Run:
         command = self._command("backup", "--exclude=.holdall", str(folder))
         run = self._rig.time_command(self.label, command, start_up=self._start_up)
+        if not check:
+            return run
         with tempfile.TemporaryDirectory(dir=self._rig.scratch) as copy:
             self._rig.execute(self._restoring(folder, Path(copy)), shaped=False)
             require_same(hashes_in(Path(copy)), hashes_in(folder), where="restic's copy")
@@ -65,8 +70,16 @@ class Restic:
     def restore(self, folder: Path, target: Path) -> Run:
         return self._rig.time_command(self.label, self._restoring(folder, target), start_up=self._start_up)
 
-    def _restoring(self, folder: Path, target: Path) -> list[str]:
-        return self._command("restore", f"latest:{folder}", "--target", str(target))
+    def undo(self, folder: Path) -> Run:
+        """Restores the save before the last in place. Finding its id is not timed."""
+        listing = self._rig.scratch / "snapshots.json"
+        self._rig.execute(_shell(f"{self._command('snapshots', '--json')[-1]} > {listing}"), shaped=False)
+        earlier = json.loads(listing.read_text())[-2]["id"]
+        command = self._restoring(folder, folder, "--overwrite=if-changed", "--delete", snapshot=earlier)
+        return self._rig.time_command(self.label, command, start_up=self._start_up)
+
+    def _restoring(self, folder: Path, target: Path, *options: str, snapshot: str = "latest") -> list[str]:
+        return self._command("restore", f"{snapshot}:{folder}", "--target", str(target), *options)
 
     def _command(self, *arguments: str) -> list[str]:
         repository = f'"s3:$S3_ENDPOINT_URL/{self._path}"'

@@ -27,6 +27,8 @@ class Result:
     goals: list[Goal]
     seconds: float | None = None
     figures: dict[str, float] = field(default_factory=dict)
+    others: dict[str, tuple[Run, list[Run]]] = field(default_factory=dict)
+    """Further work that it timed, by name: Holdall's run and the peers'."""
 
     def entry(self) -> dict[str, Any]:
         peer, peer_counts = fastest(self.peers), fastest(self.peers).counts()
@@ -39,6 +41,14 @@ class Result:
             "peer_estimated_usd": peer_counts["estimated_usd"],
             "peers_tried": {each.label: round(each.seconds, 3) for each in self.peers},
             "figures": {name: round(value, 3) for name, value in self.figures.items()},
+            "others": {
+                name: {
+                    "seconds": round(run.seconds, 3),
+                    "peer": fastest(peers).label,
+                    "peer_seconds": round(fastest(peers).seconds, 3),
+                }
+                for name, (run, peers) in self.others.items()
+            },
             "goals": [
                 goal._asdict() | {"measured": round(goal.measured, 3), "met": goal.met} for goal in self.goals
             ],
@@ -55,7 +65,11 @@ def median_of_three(measure: Callable[[], Run]) -> Run:
 
 
 def times_faster(times: int, run: Run, peers: list[Run]) -> Goal:
-    return Goal("time / the best peer's", run.seconds / fastest(peers).seconds, at_most=1 / times)
+    return within(1 / times, run, peers)
+
+
+def within(ratio: float, run: Run, peers: list[Run], *, what: str = "time") -> Goal:
+    return Goal(f"{what} / the best peer's", run.seconds / fastest(peers).seconds, at_most=ratio)
 
 
 def require_same(found: dict[str, str], expected: dict[str, str], *, where: str) -> None:

@@ -193,6 +193,15 @@ class Rig:
         with self.rate(float("inf")), httpx.Client(timeout=60) as http, ThreadPoolExecutor(8) as threads:
             return dict(threads.map(name_and_hash, attachments))
 
+    def stored_bytes(self, takes_bucket: Callable[[str], bool]) -> int:
+        buckets = filter(takes_bucket, (each["Name"] for each in self.s3.list_buckets()["Buckets"]))
+        pages = (
+            page
+            for name in buckets
+            for page in self.s3.get_paginator("list_objects_v2").paginate(Bucket=name)
+        )
+        return sum(each["Size"] for page in pages for each in page.get("Contents", []))
+
     def _peer_keys(self) -> Iterator[list[str]]:
         for page in self.s3.get_paginator("list_objects_v2").paginate(Bucket=PEER_BUCKET):
             if found := page.get("Contents"):

@@ -101,6 +101,17 @@ class Run:
         }
 
 
+def in_all(label: str, runs: list[Run]) -> Run:
+    """Several runs, one after another, as one."""
+    return Run(
+        label=label,
+        started=runs[0].started,
+        seconds=sum(each.seconds for each in runs),
+        exchanges=[exchange for each in runs for exchange in each.exchanges],
+        invocations=[invocation for each in runs for invocation in each.invocations],
+    )
+
+
 def _s3_price(operation: str) -> float:
     prices = (price for verb, price in _S3_PRICES.items() if operation.startswith(verb))
     return next(prices, _S3_WRITE_OR_LIST)

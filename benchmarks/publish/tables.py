@@ -7,20 +7,34 @@ from typing import Any, NamedTuple
 from benchmarks.families.costs import SESSIONS_A_MONTH
 
 Entries = dict[str, dict[str, Any]]
-_HEADLINE = {"push": "Push", "pull": "Pull", "push_one_change": "Push one changed file", "zip_small": "Zip"}
-_COMPARED = {
+_HEADLINE = {
+    "agent_session": "An agent's whole session: 41 saves, 2 undos, 2 restores",
     "push": "Push 5,000 source files, 50 MB",
     "pull": "Pull them",
+    "push_ten_changes": "Push 10 changed files",
+    "large_database/changed": "Push a 200 MB database after a small change",
+    "zip_small": "Zip the 5,000 files",
+}
+# A name after a slash is one of that benchmark's `others`.
+_COMPARED = {
+    "agent_session": "An agent's whole session: 41 saves, 2 undos, 2 restores",
+    "push": "Push 5,000 source files, 50 MB †",
+    "pull": "Pull them †",
     "push_unchanged": "Push them again, unchanged †",
-    "push_one_change": "Push them again, with one file changed †",
+    "push_ten_changes": "Push them again, with 10 files changed †",
     "undo": "Restore a step that changed 10 of them, and pull that †",
     "fork": "Fork them †",
     "long_history": "List, pull and zip 500 files after 50,000 versions",
     "photo_set": "Push 100 photos of 1.5 to 5 MB",
-    "huge_log": "Push a log of 400 MiB",
+    "large_log": "Push a log of 200 MB",
+    "large_log/changed": "Push it again, with 1 MB appended †",
+    "large_log/restored": "Pull that log",
+    "large_database": "Push a SQLite database of 200 MB",
+    "large_database/changed": "Push it again, with 20 rows updated †",
+    "large_database/restored": "Pull that database",
     "upload_small": "Upload 200 files of 1 to 20 KB in one call †",
     "upload_separately": "Upload them in 200 calls, from 32 threads †",
-    "upload_large": "Upload 1 GiB, until S3 has it",
+    "upload_large": "Upload 1 GiB, until it is verified and `ready`",
     "upload_again": "Upload the same file again ‡",
     "zip_small": "Zip the 5,000 source files",
     "zip_large": "Zip 10 files of 100 MiB",
@@ -28,7 +42,6 @@ _COMPARED = {
 }
 # Work with no peer: its benchmark, and the name of the figure if it is not the benchmark's own time.
 _ALONE = {
-    "Upload 1 GiB, until it is verified and `ready`": ("upload_large", "ready_seconds"),
     "Push 50,000 source files, 500 MB": ("push_tenfold", None),
     "`meta` of one file, in a session of 50,000 small files": ("every_call", "meta at 50000"),
     "`read` of one file, in that session": ("every_call", "read at 50000"),
@@ -54,15 +67,17 @@ class Comparison(NamedTuple):
 
 
 def comparisons(entries: Entries, works: dict[str, str] = _COMPARED) -> list[Comparison]:
-    return [
-        Comparison(work, entries[name]["seconds"], _program(entries[name]), entries[name]["peer_seconds"])
-        for name, work in works.items()
-    ]
+    found = []
+    for name, work in works.items():
+        benchmark, _, other = name.partition("/")
+        entry = entries[benchmark]["others"][other] if other else entries[benchmark]
+        found.append(Comparison(work, entry["seconds"], _program(entry), entry["peer_seconds"]))
+    return found
 
 
 def headline_table(entries: Entries) -> str:
     rows = [_cells(each)[:3] for each in comparisons(entries, _HEADLINE)]
-    return _markdown(["5,000 source files, 50 MB", "Holdall", "Best peer"], rows)
+    return _markdown(["Work", "Holdall", "Best peer"], rows)
 
 
 def times_table(entries: Entries) -> str:

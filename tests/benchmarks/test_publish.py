@@ -40,7 +40,7 @@ def entries():
         figures |= {f"{part}_usd_for_{sessions}": 1 for part in ("requests", "storage", "transfer")}
     run = {"started": "monday", "cores": 64, "python": "3.99"}
     entry = {"seconds": 33, "peer": "tar + zstd --fast", "peer_seconds": 22, "figures": figures, "run": run}
-    return dict.fromkeys(benchmarks_in(families), entry)
+    return dict.fromkeys(benchmarks_in(families), entry | {"others": {"changed": entry, "restored": entry}})
 
 
 def publish(root, entries):
@@ -59,7 +59,7 @@ def prose(text):
 def test_a_whole_run_fills_both_pages_and_the_chart(root, entries):
     publish(root, entries)
     found = texts(root)
-    assert "| Push | 33.00 s | tar + zstd 22.00 s |\n" in found[README]
+    assert "| Pull them | 33.00 s | tar + zstd 22.00 s |\n" in found[README]
     assert "| Pull them | 33.00 s | tar + zstd 22.00 s | 1.50 |\n" in found[PAGE]
     assert "`ready` | 88.00 s |" in found[PAGE]
     assert "| 1,000 | $1.50 | $1.00 | $1.00 | $3.50 |\n" in found[PAGE]
@@ -70,7 +70,7 @@ def test_a_whole_run_fills_both_pages_and_the_chart(root, entries):
 def test_publishing_replaces_the_old_figures_and_keeps_the_prose(root, entries):
     before = texts(root)
     publish(root, entries)
-    publish(root, {name: entry | {"seconds": 44} for name, entry in entries.items()})
+    publish(root, json.loads(json.dumps(entries).replace("33", "44")))
     for name in (README, PAGE):
         assert "33.00 s" not in texts(root)[name]
         assert prose(texts(root)[name]) == prose(before[name])
