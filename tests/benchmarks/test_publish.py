@@ -60,7 +60,7 @@ def test_a_whole_run_fills_both_pages_and_the_chart(root, entries):
     publish(root, entries)
     found = texts(root)
     assert "| Pull them | 33.00 s | tar + zstd 22.00 s |\n" in found[README]
-    assert "| Pull them | 33.00 s | tar + zstd 22.00 s | 1.50 |\n" in found[PAGE]
+    assert "| Pull them † | 33.00 s | tar + zstd 22.00 s | 1.50 |\n" in found[PAGE]
     assert "`ready` | 88.00 s |" in found[PAGE]
     assert "| 1,000 | $1.50 | $1.00 | $1.00 | $3.50 |\n" in found[PAGE]
     assert "64 cores" in found[PAGE]
