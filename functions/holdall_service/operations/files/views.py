@@ -53,16 +53,21 @@ def attachment(entry: FileEntry) -> Attachment:
 
 
 def ref(entry: FileEntry) -> Ref:
-    return Ref(
-        attachment_id=entry.attachment_id,
-        name=entry.name,
-        mime_type=entry.mime_type,
-        size=entry.content.size,
-        sha256=entry.content.sha256,
-        local_path=local_path(entry),
-        version=entry.version,
-        executable=bool(entry.executable),
-    )
+    return Ref(**_ref_fields(entry))
+
+
+def _ref_fields(entry: FileEntry) -> dict[str, Any]:
+    blob = entry.content
+    return {
+        "attachment_id": entry.attachment_id,
+        "name": entry.name,
+        "mime_type": entry.mime_type,
+        "size": blob.size,
+        "sha256": blob.sha256,
+        "local_path": local_path(entry),
+        "version": entry.version,
+        "executable": bool(entry.executable),
+    }
 
 
 def entry(stored: FileEntry) -> files.Entry:
@@ -86,12 +91,17 @@ def entry(stored: FileEntry) -> files.Entry:
 
 
 def record(entry: FileEntry, session_id: str) -> Record:
-    return Record(
-        ref=ref(entry),
-        kind=kind(entry),
-        description=entry.description,
-        extra=extra_of(entry, session_id),
-    )
+    return Record(**record_fields(entry, session_id))
+
+
+def record_fields(entry: FileEntry, session_id: str) -> dict[str, Any]:
+    """For writing thousands of records as JSON, where models would double the time."""
+    return {
+        "ref": _ref_fields(entry),
+        "kind": kind(entry),
+        "description": entry.description,
+        "extra": extra_of(entry, session_id),
+    }
 
 
 def event(entry: Entry, *, session_id: str, sid: str) -> Event:
