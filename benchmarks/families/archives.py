@@ -25,9 +25,9 @@ from benchmarks.harness.runs import Run
 from holdall import Session
 
 # The public contest RustyServerless/demo-s3-archiving zips 3,000 objects of this kind on AWS.
-_OBJECTS, _CONTEST_OBJECTS = 100, 3000
+_OBJECTS, _CONTEST_OBJECTS = 200, 3000
 # Two cores cannot fill many links at once, so `zip_fanout` makes each link this many times slower.
-_SLOWDOWN = 5
+_SLOWDOWN = 10
 
 
 @benchmark
@@ -45,7 +45,7 @@ def zip_small(rig: Rig) -> Result:
         peers=peers,
         figures={"make_archive_seconds": from_disk, "megabytes": run.value.size / 1e6},
         goals=[
-            times_faster(8, run, peers),
+            times_faster(16, run, peers),
             Goal("time / make_archive's", run.seconds / from_disk, at_most=1),
             Goal("size / make_archive's", run.value.size / local_zip.stat().st_size, at_most=1.2),
         ],
@@ -64,7 +64,7 @@ def zip_large(rig: Rig) -> Result:
         peers=peers,
         figures={"bare_copy_seconds": _bare_copy_seconds(rig, folder)},
         goals=[
-            times_faster(5, run, peers),
+            times_faster(8, run, peers),
             Goal("share of the bytes through Lambda", run.lambda_bytes / 2 / run.value.size, at_most=0.1),
             Goal("workers", sum(each.function == "WorkerFunction" for each in run.invocations), at_most=1),
         ],
@@ -80,7 +80,7 @@ def zip_fanout(rig: Rig) -> Result:
     session = _stored_by_both(rig, folder)
     with rig.rate(BYTES_PER_SECOND / _SLOWDOWN):
         peers, run = [_peer(rig, folder, "none")], _archive(rig, session, folder)
-    return Result(run=run, peers=peers, figures=_contest_estimate(run), goals=[times_faster(4, run, peers)])
+    return Result(run=run, peers=peers, figures=_contest_estimate(run), goals=[times_faster(12, run, peers)])
 
 
 @benchmark
