@@ -54,10 +54,10 @@ class Tunables:
 
     # Background work
     socket_lease_seconds: float = 12
-    uploading_share_bytes: int = 64 * MIB
-    """About a second of a function's network."""
+    uploading_share_bytes: int = 32 * MIB
+    """About half a second of a function's network."""
     deflating_share_bytes: int = 32 * MIB
-    """Less, since deflating holds its output in memory."""
+    """Deflating holds its output in memory."""
     archive_progress_seconds: float = 0.5
 
     # Tenants

@@ -1,10 +1,13 @@
 """Asking for archives, and reading them back with independent programs."""
 
 import io
+import json
 import os
 import stat
 import subprocess
 import zipfile
+from contextlib import contextmanager
+from unittest.mock import patch
 
 from tests.support.standins import require_program
 from tests.support.tenants import ok
@@ -56,6 +59,20 @@ def entries(session, response):
     with zipfile.ZipFile(io.BytesIO(response.content)) as archive:
         assert all(name.startswith(root) for name in archive.namelist())
         return {name.removeprefix(root): archive.read(name) for name in archive.namelist()}
+
+
+@contextmanager
+def shares_sent(stack):
+    """The payloads of the shares that other workers were given."""
+    worker, payloads = stack.functions.handlers["WorkerFunction"], []
+
+    def recording(event, context):
+        if "share" in event:
+            payloads.append(json.dumps(event))
+        return worker(event, context)
+
+    with patch.dict(stack.functions.handlers, WorkerFunction=recording):
+        yield payloads
 
 
 def download(session):

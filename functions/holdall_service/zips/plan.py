@@ -37,10 +37,7 @@ class Part(NamedTuple):
     pieces: list[Piece]
     copied: bool
     """It is one range, which S3 copies by itself."""
-
-    @property
-    def size(self) -> int:
-        return sum(map(size_of, self.pieces))
+    size: int
 
 
 def size_of(piece: Piece) -> int:
@@ -95,7 +92,10 @@ def into_parts(pieces: Sequence[Piece]) -> list[Part]:
     """Every part but the last has 5 MiB or more, and there are 10,000 at most."""
     # Any n units make n parts at most, even a copied range together with the short part before it.
     unit = max(_USUAL_PART, math.ceil(sum(map(size_of, pieces)) / (MOST_PARTS - 1)))
-    return [Part(number, *each) for number, each in enumerate(_cut(pieces, unit), 1)]
+    return [
+        Part(number, run, copied, sum(map(size_of, run)))
+        for number, (run, copied) in enumerate(_cut(pieces, unit), 1)
+    ]
 
 
 def _cut(pieces: Iterable[Piece], unit: int) -> Iterator[tuple[list[Piece], bool]]:

@@ -48,6 +48,8 @@ def _children(paths: Iterable[str]) -> dict[str, set[str]]:
 
 def _distinct_names(names: set[str], favoured: Container[str]) -> dict[str, str]:
     allowed = {name: allowed_name(name) for name in names}
+    if len(set(map(_folded, allowed.values()))) == len(names):
+        return allowed
     chosen, taken, clashing = {}, set(), []
     # Among the rest, a name that needs no change gets priority.
     for name in sorted(names, key=lambda each: (each not in favoured, allowed[each] != each, each)):

@@ -14,7 +14,16 @@ from holdall_service.handlers import runtime
 from tests.support import backstage
 from tests.support.samples import PNG, noise
 from tests.support.tenants import MIB, ok, refusal, written
-from tests.support.zips import MANIFEST, READERS, check_with, download, entries, finished, request
+from tests.support.zips import (
+    MANIFEST,
+    READERS,
+    check_with,
+    download,
+    entries,
+    finished,
+    request,
+    shares_sent,
+)
 
 
 def test_the_zip_holds_every_file_and_the_manifest(session):
@@ -81,6 +90,19 @@ def test_a_failing_build_ends_with_a_reason_and_can_be_asked_for_again(session, 
     assert {"kind": "archive", "session_id": session.id}.items() <= stack.triggers.failures[-1].items()
     assert backstage.unfinished_multiparts(session) == []
     assert len(download(session)) == 2
+
+
+def test_a_build_that_fails_before_its_first_part_leaves_no_upload_open(session, stack):
+    session.upload("log.txt", text(MIB))
+
+    def break_reads(model, **_):
+        if model.name == "GetObject":
+            raise OSError("the link is down")
+
+    with backstage.quiet(stack), backstage.on_aws_calls(break_reads):
+        request(session)
+        stack.wait_idle()
+    assert (request(session)["state"], backstage.unfinished_multiparts(session)) == ("building", [])
 
 
 @pytest.mark.slow
@@ -166,6 +188,15 @@ def test_a_large_build_fans_out_and_a_lost_workers_share_is_redone(
     stack.wait_idle()
     assert (shares[True] > 0, shares[False]) == (fault != "throttled", 1)
     assert len(backstage.objects(session, "archives")) == 1
+
+
+@pytest.mark.parametrize(("share_bytes", "fans_out"), [(5 * MIB, False), (4 * MIB, True)])
+def test_a_build_of_two_shares_or_less_starts_no_other_worker(session, stack, adjust, share_bytes, fans_out):
+    adjust(uploading_share_bytes=share_bytes)
+    session.upload("a.bin", noise(9 * MIB))
+    with shares_sent(stack) as payloads:
+        download(session)
+    assert bool(payloads) == fans_out
 
 
 def test_a_build_reports_its_progress(session, stack, mixed, small_shares, adjust):

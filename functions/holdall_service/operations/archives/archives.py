@@ -60,12 +60,14 @@ def load(session: Session, archive_id: str) -> ArchiveItem | None:
 
 def wait(session: Session, archive_id: str, *, seconds: float) -> Archive:
     """The archive once it is no longer being built, or as it is when time is up."""
-    deadline, pause = time.monotonic() + seconds, 0.02
+    started = time.monotonic()
     while archive := load(session, archive_id):
-        if archive.state != "building" or time.monotonic() + pause > deadline:
+        waited = time.monotonic() - started
+        # A pause adds at most 2% to a wait of a second or more.
+        pause = max(0.02, waited / 50)
+        if archive.state != "building" or waited + pause > seconds:
             return _describe(session, archive)
         time.sleep(pause)
-        pause = min(0.5, pause * 1.05)
     raise Refusal(
         Code.ARCHIVE_NOT_FOUND,
         "There is no such archive. It may have expired or been purged: ask for a new one.",

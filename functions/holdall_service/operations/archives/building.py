@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import accumulate
 
 from holdall_service.aws.bucket import StoredPart
-from holdall_service.aws.concurrency import in_parallel
+from holdall_service.aws.concurrency import in_parallel, submit
 from holdall_service.items.work import ArchiveItem
 from holdall_service.operations.archives import contents, fan_out, rebuilding
 from holdall_service.operations.archives.shares import Deflating, Uploading
@@ -21,6 +22,8 @@ _SLICE_BYTES = 2 * MIB
 _REQUEST_BYTES = 32 * KIB
 # A share's pieces are listed in its invocation's payload. Counting each as this much bounds their number.
 _PIECE_BYTES = 4 * KIB
+# Another worker may have to start cold, which takes as long as a share.
+_SHARES_DONE_ALONE = 2
 _COPIES_IN_FLIGHT = 48
 
 
@@ -47,18 +50,22 @@ class Build:
 
     def run(self) -> int:
         """Returns the zip's size. A failure leaves no multipart upload open."""
-        parts = plan.into_parts(plan.lay_out(self._members()))
+        bucket = self._service.bucket
+        with ThreadPoolExecutor(1) as pool:
+            starting = submit(pool, partial(bucket.start_multipart, self._key))
+            try:
+                return self._send(plan.into_parts(plan.lay_out(self._members())), starting.result())
+            except Exception:
+                if not starting.exception():
+                    bucket.abort(self._key, starting.result())
+                raise
+
+    def _send(self, parts: Sequence[Part], multipart_id: str) -> int:
         size = sum(part.size for part in parts)
         self._total = self._done + size
-        bucket = self._service.bucket
-        multipart_id = bucket.start_multipart(self._key)
-        try:
-            steps = [partial(self._copy, parts, multipart_id), partial(self._upload, parts, multipart_id)]
-            copied, uploaded = in_parallel(lambda step: step(), steps)
-            bucket.finish_multipart(self._key, multipart_id, sorted([*copied, *uploaded]))
-        except Exception:
-            bucket.abort(self._key, multipart_id)
-            raise
+        steps = [partial(self._copy, parts, multipart_id), partial(self._upload, parts, multipart_id)]
+        copied, uploaded = in_parallel(lambda step: step(), steps)
+        self._service.bucket.finish_multipart(self._key, multipart_id, sorted([*copied, *uploaded]))
         return size
 
     def _members(self) -> Iterable[Member]:
@@ -119,8 +126,8 @@ class Build:
         return in_parallel(copy, [part for part in parts if part.copied], workers=_COPIES_IN_FLIGHT)
 
     def _upload(self, parts: Sequence[Part], multipart_id: str) -> list[StoredPart]:
-        groups = runs(
-            [part for part in parts if not part.copied], _effort, self._service.tunables.uploading_share_bytes
+        groups = _shared_out(
+            [part for part in parts if not part.copied], self._service.tunables.uploading_share_bytes
         )
         shares = [
             Uploading.model_construct(parts=group, key=self._key, multipart_id=multipart_id)
@@ -132,9 +139,17 @@ class Build:
 
     def _advance(self, size: int) -> None:
         self._done += size
-        self._report(min(0.99, self._done / self._total))
+        # The last report would only delay the finished zip.
+        if self._done < self._total:
+            self._report(min(0.99, self._done / self._total))
+
+
+def _shared_out(parts: list[Part], share_bytes: int) -> Iterable[list[Part]]:
+    if parts and sum(map(_effort, parts)) <= _SHARES_DONE_ALONE * share_bytes:
+        return [parts]
+    return runs(parts, lambda part: _effort(part) + len(part.pieces) * _PIECE_BYTES, share_bytes)
 
 
 def _effort(part: Part) -> int:
     objects = {piece.key for piece in part.pieces if isinstance(piece, Range)}
-    return part.size + len(objects) * _REQUEST_BYTES + len(part.pieces) * _PIECE_BYTES
+    return part.size + len(objects) * _REQUEST_BYTES

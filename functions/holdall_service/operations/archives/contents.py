@@ -25,6 +25,7 @@ from holdall_service.zips.portable_links import portable_targets
 from holdall_service.zips.portable_names import portable_paths
 
 _RECORDS_PER_PIECE = 1000
+_TABLES_IN_MEMORY = 8
 _FILE_TYPES = {None: stat.S_IFREG, "link": stat.S_IFLNK, "folder": stat.S_IFDIR}
 
 
@@ -81,13 +82,14 @@ def stored_range(sid: str, entry: FileEntry) -> Range:
 
 
 def members(
-    session: Session, files: Iterable[Placed], deflated: dict[Range, list[Piece]]
+    session: Session, files: Sequence[Placed], deflated: dict[Range, list[Piece]]
 ) -> Iterator[Member]:
     """In the order in which they are stored, so that neighbours in a bundle are read together."""
-    root = root_of(session.head.session_id)
-    stored = [(stored_range(session.head.sid, each.entry), each.portable_path, each) for each in files]
-    in_blocks = list({file.entry.content for *_, file in stored if file.entry.content.in_blocks})
-    packs = dict(zip(in_blocks, in_parallel(partial(_packed_ranges, session), in_blocks), strict=True))
+    root, sid = root_of(session.head.session_id), session.head.sid
+    in_blocks = list({blob for each in files if (blob := each.entry.content).in_blocks})
+    ranges = in_parallel(partial(_packed_ranges, session), in_blocks, workers=_TABLES_IN_MEMORY)
+    packs = dict(zip(in_blocks, ranges, strict=True))
+    stored = [(stored_range(sid, each.entry), each.portable_path, each) for each in files]
     for source, _, file in sorted(stored):
         blob = file.entry.content
         data = packs[blob] if blob.in_blocks else deflated.get(source)
@@ -120,13 +122,12 @@ def member(root: str, placed: Placed, data: list[Piece], *, crc32: int, size: in
 
 def manifest_records(session: Session, files: list[Placed]) -> Iterator[dict[str, Any]]:
     """The listing's records, in batches."""
-
-    def record(file: Placed) -> object:
-        plain = views.record(file.entry, session.head.session_id)
-        return plain.model_dump() | moved if (moved := archive_path_field(file)) else plain
-
+    session_id = session.head.session_id
     for run in batches(files, _RECORDS_PER_PIECE):
-        yield {file.entry.attachment_id: record(file) for file in run}
+        yield {
+            file.entry.attachment_id: views.record_fields(file.entry, session_id) | archive_path_field(file)
+            for file in run
+        }
 
 
 def archive_path_field(file: Placed) -> dict[str, str]:

@@ -18,7 +18,7 @@ _PARTS_IN_MEMORY_BYTES = 32 * MIB
 # Reading over a gap this small is quicker than another request.
 _GAP_BYTES = 64 * KIB
 _SPAN_BYTES = 8 * MIB
-_READERS = 16
+_READERS = 32
 
 
 class _Share(BaseModel):
@@ -58,8 +58,8 @@ class Uploading(_Share):
     multipart_id: str
 
     def run(self, bucket: Bucket) -> list[StoredPart]:
-        # With few parts being read at once, the first are sent while the next arrive.
-        reading = threading.Semaphore(2)
+        # Parts that were read together would share the link, and none could be sent until all had arrived.
+        reading = threading.Lock()
 
         def upload(part: Part) -> StoredPart:
             with reading:
