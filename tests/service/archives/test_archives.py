@@ -92,6 +92,7 @@ def test_a_failing_build_ends_with_a_reason_and_can_be_asked_for_again(session, 
     assert len(download(session)) == 2
 
 
+@pytest.mark.slow
 def test_a_build_that_fails_before_its_first_part_leaves_no_upload_open(session, stack):
     session.upload("log.txt", text(MIB))
 
