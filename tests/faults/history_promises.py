@@ -144,6 +144,12 @@ def _pull_finds_the_bytes(mirror, objects):
     snapshot, found = mirror.ask("GET", "/workspace/files"), {}
     for file in map(WorkspaceFile._make, snapshot["files"]):
         area = keys.BUNDLES if file.object.startswith("b") else keys.OBJECTS
+        if file.object in snapshot["in_blocks"]:
+            link = mirror.ask("POST", "/workspace/links", json={"objects": [file.object]})["links"][
+                file.object
+            ]
+            found[file.path] = mirror.tenant.bare.get(link).content
+            continue
         data = objects[keys.in_bucket(area, mirror.sid, file.object[1:])][file.offset :][: file.length]
         found[file.path] = zlib.decompress(data, -15) if file.deflated else data
     state = past.state_at(mirror)

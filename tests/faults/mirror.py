@@ -1,11 +1,14 @@
 """A client that retries as the docs say, and keeps its own account of what was acknowledged."""
 
+import base64
 import secrets
 from dataclasses import dataclass, field
 
+from holdall_service.protocol import blocks
 from tests.faults import past, storage
 from tests.faults.operations import PRUNED, Edit, Fork, Prune
-from tests.support.tenants import HttpSession, deleted, eventually, ok, written
+from tests.support.patches import BLOCK, patch_of
+from tests.support.tenants import HttpSession, deleted, eventually, ok, sha256, written
 
 _TRIES = 4
 # A dead worker's lease has run out by then.
@@ -92,7 +95,10 @@ class Mirror:
         kept = {
             data for file in self.files.values() if not file.is_cleaned for data in file.versions.values()
         }
-        return sum(map(len, kept))
+        shared = {
+            data[at : at + BLOCK] for data in kept & self.world.patched for at in range(0, len(data), BLOCK)
+        }
+        return sum(len(data) for data in kept if data not in self.world.patched) + sum(map(len, shared))
 
     def ask(self, method, route="", **options):
         return retried(self.tenant, method, self.session.path + route, **options)
@@ -145,10 +151,19 @@ class Mirror:
         self._next_version(file_id, data)
         return file_id
 
-    def push(self, contents, *, staged=()):
-        """`contents` has bytes by path, or None to delete. The `staged` paths go by upload."""
+    def push(self, contents, *, staged=(), patched=()):
+        """`contents` has bytes by path, or None to delete. Some go by upload, or as a patch."""
 
         def change(path, data):
+            if path in patched:
+                self.world.patched.add(data)
+                base = self.ask("GET", "/workspace/base", params={"path": path})
+                patch = patch_of(
+                    data, blocks.blocks_in(base64.b64decode(base["table"])) if base["table"] else []
+                )
+                fields = {"sha256": sha256(data), "patch": {"size": len(patch), "base": base["sha256"]}}
+                self.session.put_all(upload := self.begin(path, data, purpose="workspace", **fields), patch)
+                return {"path": path, "upload_id": self.complete(upload)["upload_id"]}
             if path in staged:
                 upload = self.complete(self.send_bytes(path, data, purpose="workspace"))
                 return {"path": path, "upload_id": upload["upload_id"]}

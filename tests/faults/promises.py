@@ -14,7 +14,7 @@ from holdall_service.items.entries import FileEntry
 from holdall_service.items.history import Operation
 from holdall_service.items.pages import Page, fingerprint
 from holdall_service.items.work import ArchiveItem, BundleItem, UploadItem
-from tests.faults import history_promises, past
+from tests.faults import block_promises, history_promises, past
 from tests.support.tenants import ok, sha256
 from tests.support.zips import MANIFEST
 
@@ -126,6 +126,8 @@ def _versions_are_kept(mirror, entries, objects):
     found = {}
     for entry in entries:
         blob, data = entry.blob, objects.get(_object_key(mirror, entry.blob))
+        if blob.in_blocks:
+            data = block_promises.content(mirror.sid, blob, objects)
         assert data is not None, "a version's object is lost"
         if blob.offset is not None:
             data = data[blob.offset : blob.offset + blob.stored_size]
@@ -159,7 +161,7 @@ def _counts_match_the_log(mirror, stored, entries):
         mirror.state,
         sum(file.current is not None for file in mirror.files.values()),
         sum(entry.change != "deleted" for entry in entries),
-        sum(blob.size for blob in {entry.blob for entry in entries}),
+        head.block_bytes + sum(blob.size for blob in {entry.blob for entry in entries} if not blob.in_blocks),
     ), "the head's counts are not the log's"
     reserved = head.pending_uploads, head.pending_bytes, head.reserved_versions
     assert reserved == (0, 0, 0), "room is reserved for no upload or edit"
@@ -185,12 +187,18 @@ def _index_matches_the_log(stored):
 
 
 def _bucket_matches_the_claims(mirror, stored, entries, objects):
-    used = {_object_key(mirror, entry.blob) for entry in entries} | ({stored.fold_key} - {None})
+    used = {_object_key(mirror, entry.blob) for entry in entries if not entry.blob.in_blocks} | (
+        {stored.fold_key} - {None}
+    )
     bundles = stored.items(keys.BUNDLE, BundleItem).values()
     uploads = [each for each in stored.items(keys.UPLOAD, UploadItem).values() if each.holds_object]
     assert {each.object_key for each in (*bundles, *uploads)} == used, "the claims are not the log's"
     archives = stored.items(keys.ARCHIVE, ArchiveItem).values()
-    expected = used | {each.object_key for each in archives if each.state == "ready"}
+    expected = (
+        used
+        | block_promises.check(stored.head, entries, objects)
+        | {each.object_key for each in archives if each.state == "ready"}
+    )
     present = {key for key in objects if not (mirror.has_prepared and key.startswith(keys.PREPARED))}
     assert not present - expected, f"the bucket has orphans: {present - expected}"
     assert not expected - present, f"the bucket lacks {expected - present}"
