@@ -615,13 +615,14 @@ Resources:
                 Resource:
                   - !Sub ${Bucket.Arn}/bundles/*
                   - !Sub ${Bucket.Arn}/prepared/*
-                  - !Sub ${Bucket.Arn}/tmp/*
+              - Effect: Allow
+                Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
+                Resource: !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/archives/*
                   - !Sub ${Bucket.Arn}/closed/*
-                  - !Sub ${Bucket.Arn}/tmp/*
               - Effect: Allow
                 Action: [lambda:InvokeFunction]
                 Resource: !GetAtt WorkerFunction.Arn
@@ -916,7 +917,7 @@ Resources:
                 Action: [dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem]
                 Resource: !GetAtt EventsTable.Arn
               - Effect: Allow
-                Action: [s3:ListBucketMultipartUploads]
+                Action: [s3:ListBucket, s3:ListBucketMultipartUploads]
                 Resource: !GetAtt Bucket.Arn
               - Effect: Allow
                 Action: [s3:DeleteObject, s3:AbortMultipartUpload]

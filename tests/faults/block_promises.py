@@ -26,13 +26,16 @@ def content(sid, blob, objects):
     return zlib.decompress(packed + blocks.LAST_BLOCK, -15)
 
 
+def tables_bytes(objects):
+    return sum(len(data) for key, data in objects.items() if key.endswith(".table"))
+
+
 def check(head, entries, objects):
     """Returns the keys of the objects that these entries need."""
     versions = {entry.blob for entry in entries if entry.blob.in_blocks}
     used = {block for blob in versions for block in _table(head.sid, blob, objects)}
-    assert (head.block_bytes, head.has_unused_blocks) == (blocks.size_of(used), False), (
-        "blocks are miscounted"
-    )
+    charged = blocks.size_of(used) + tables_bytes(objects)
+    assert (head.block_bytes, head.has_unused_blocks) == (charged, False), "blocks are miscounted"
     by_key = defaultdict(list)
     for block in used:
         by_key[_key(head.sid, block.pack)].append(block)

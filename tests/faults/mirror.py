@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from holdall_service.protocol import blocks
 from tests.faults import past, storage
 from tests.faults.operations import PRUNED, Edit, Fork, Prune
-from tests.support.patches import BLOCK, patch_of
+from tests.support.patches import BLOCK, patch_of, table_bytes
 from tests.support.tenants import HttpSession, deleted, eventually, ok, sha256, written
 
 _TRIES = 4
@@ -95,10 +95,15 @@ class Mirror:
         kept = {
             data for file in self.files.values() if not file.is_cleaned for data in file.versions.values()
         }
+        tables = sum(self.world.patched.get(data, 0) for data in kept)
         shared = {
-            data[at : at + BLOCK] for data in kept & self.world.patched for at in range(0, len(data), BLOCK)
+            data[at : at + BLOCK]
+            for data in kept & self.world.patched.keys()
+            for at in range(0, len(data), BLOCK)
         }
-        return sum(len(data) for data in kept if data not in self.world.patched) + sum(map(len, shared))
+        return (
+            sum(len(data) for data in kept if data not in self.world.patched) + sum(map(len, shared)) + tables
+        )
 
     def ask(self, method, route="", **options):
         return retried(self.tenant, method, self.session.path + route, **options)
@@ -156,11 +161,9 @@ class Mirror:
 
         def change(path, data):
             if path in patched:
-                self.world.patched.add(data)
                 base = self.ask("GET", "/workspace/base", params={"path": path})
-                patch = patch_of(
-                    data, blocks.blocks_in(base64.b64decode(base["table"])) if base["table"] else []
-                )
+                base_blocks = blocks.blocks_in(base64.b64decode(base["table"])) if base["table"] else []
+                patch, self.world.patched[data] = patch_of(data, base_blocks), table_bytes(data, base_blocks)
                 fields = {"sha256": sha256(data), "patch": {"size": len(patch), "base": base["sha256"]}}
                 self.session.put_all(upload := self.begin(path, data, purpose="workspace", **fields), patch)
                 return {"path": path, "upload_id": self.complete(upload)["upload_id"]}

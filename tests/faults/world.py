@@ -17,8 +17,8 @@ class World:
     def __init__(self, stack, tenant):
         self.stack, self.tenant = stack, tenant
         self.mirrors = []
-        self.patched = set()
-        """The contents that were sent as patches, and so are stored as blocks."""
+        self.patched = {}
+        """The contents that were sent as patches, each with the size of its table."""
         self.seconds_ahead = 0
         self.chance = random.Random(0)
         self.race = None

@@ -31,6 +31,13 @@ def patch_of(data, base_blocks=()):
     return b"".join(records)
 
 
+def table_bytes(data, base_blocks):
+    """For a file of one window, some of it new: a header, the packs and the rows."""
+    digests = [blocks.digest(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
+    packs = {block.pack for block in base_blocks if block.digest in digests}
+    return 8 + 20 * (len(packs) + 1) + 32 * len(digests)
+
+
 def staged(session, data, patch, base=None):
     """The upload, once it is staged or has failed."""
     declared = {"purpose": "workspace", "sha256": sha256(data), "patch": {"size": len(patch), "base": base}}

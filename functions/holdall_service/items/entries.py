@@ -30,7 +30,7 @@ class Blob:
     """Set if a bundle or blocks hold the bytes deflated."""
     compressible: bool | None = None
     new_block_bytes: int | None = None
-    """Set if it is stored as blocks, whose table `object_id` names: the size of those that it added."""
+    """Set if it is stored as blocks, whose table `object_id` names: the quota that it added."""
 
     @property
     def in_blocks(self) -> bool:

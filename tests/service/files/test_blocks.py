@@ -17,19 +17,25 @@ def changed(data, block, seed):
     return data[: block * BLOCK] + text(BLOCK, seed) + data[(block + 1) * BLOCK :]
 
 
+def charged(session):
+    """Less the tables, which count too."""
+    tables = [key for key in backstage.objects(session, "blocks") if key.endswith(".table")]
+    return session.info()["bytes"] - sum(map(len, map(backstage.stored, tables)))
+
+
 def holds(session, data):
     """Whether the bucket has this block."""
     return blocks.deflated(data) in backstage.stored_bytes(session, "blocks")
 
 
 def test_a_version_is_stored_and_charged_as_what_changed(session):
-    second = changed(FIRST, 3, 1) + b"appended"
+    second = changed(FIRST, 3, 1) + b"appended" * 10
     file_id = write_large(session, "app.log", FIRST)
     before = len(backstage.stored_bytes(session, "blocks"))
     write_large(session, "app.log", second)
     assert (before < 0.6 * len(FIRST), backstage.objects(session)) == (True, [])
     assert len(backstage.stored_bytes(session, "blocks")) - before < BLOCK
-    assert (session.info()["bytes"], session.info()["pending_bytes"]) == (len(FIRST) + BLOCK + 8, 0)
+    assert (charged(session), session.info()["pending_bytes"]) == (len(FIRST) + BLOCK + 80, 0)
     assert [session.read(file_id, version=each) for each in (1, 2)] == [FIRST, second]
     meta = ok(session.get(file_id, inline=False))
     assert (meta["size"], meta["sha256"], meta["mime_type"]) == (len(second), sha256(second), "text/plain")
@@ -71,16 +77,20 @@ def test_a_link_gives_ranges_from_blocks_and_the_whole_from_one_assembled_object
     ok(session.purge(file_id), 204)
     stack.wait_idle()
     assert backstage.objects(session, "tmp") == backstage.objects(session, "blocks") == []
-    assert (tenant.bare.get(url).status_code, session.info()["bytes"]) == (404, 0)
+    assert (tenant.bare.get(url).status_code, charged(session)) == (404, 0)
 
 
 def test_pruning_frees_only_the_blocks_that_no_version_uses(session):
     write_large(session, "db", FIRST)
     write_large(session, "db", second := changed(FIRST, 0, 1))
     write_large(session, "db", third := changed(second, 0, 2))
-    assert ok(post(session, "prune", keep_versions=1)) == {"versions": 2, "bytes": 2 * BLOCK}
+    before = session.info()["bytes"]
+    assert ok(post(session, "prune", keep_versions=1)) == {
+        "versions": 2,
+        "bytes": before - session.info()["bytes"],
+    }
     assert [holds(session, each[:BLOCK]) for each in (FIRST, second, third)] == [False, False, True]
-    assert (read(session, "db"), session.info()["bytes"]) == (third, len(third))
+    assert (read(session, "db"), charged(session)) == (third, len(third))
     write_large(session, "db", FIRST)
     assert read(session, "db") == FIRST
 
@@ -92,14 +102,14 @@ def test_a_purge_erases_the_blocks_that_a_copy_does_not_use_and_a_fork_never_get
     child = fork(session)
     ok(session.purge(file_id), 204)
     for each in (session, child):
-        assert (read(each, "copy"), holds(each, FIRST[:BLOCK]), each.info()["bytes"]) == (
+        assert (read(each, "copy"), holds(each, FIRST[:BLOCK]), charged(each)) == (
             second,
             False,
             len(second),
         )
     write_large(child, "db", third := second + b"more")
     child.change(deleted("copy"))
-    assert ok(post(child, "prune", keep_versions=1)) == {"versions": 2, "bytes": 0}
+    assert ok(post(child, "prune", keep_versions=1))["bytes"] < BLOCK
     assert read(child, "db") == third
 
 
@@ -123,7 +133,7 @@ def test_a_staged_patch_outlasts_the_erasing_of_other_blocks(session):
     upload = staged(session, FIRST, patch_of(FIRST))
     ok(session.purge(other), 204)
     session.change({"path": "db", "upload_id": upload["upload_id"]})
-    assert (read(session, "db"), session.info()["bytes"]) == (FIRST, len(FIRST))
+    assert (read(session, "db"), charged(session)) == (FIRST, len(FIRST))
 
 
 def test_a_patch_is_believed_in_nothing(tenant):
@@ -154,4 +164,32 @@ def test_many_small_appends_leave_a_file_in_few_packs(session):
     for seed in range(60):
         write_large(session, "app.log", data := data + text(BLOCK // 2, seed + 1))
     assert len({block.pack for block in base_of(session, "app.log")[1]}) <= 10
-    assert (read(session, "app.log"), session.info()["bytes"] < 3 * len(data)) == (data, True)
+    assert (read(session, "app.log"), charged(session) < 3 * len(data)) == (data, True)
+
+
+def test_a_pruned_version_that_was_assembled_is_gone(session, tenant, stack):
+    write_large(session, "db", first := text(4 * MIB + BLOCK))
+    [name] = ok(get(session, "workspace/files"))["in_blocks"]
+
+    def fetched():
+        link = ok(post(session, "workspace/links", objects=[name]))["links"][name]
+        return tenant.bare.get(link, follow_redirects=True)
+
+    assert fetched().content == first
+    write_large(session, "db", text(BLOCK, 1) + first[BLOCK:])
+    assert ok(post(session, "prune", keep_versions=1))["versions"] == 1
+    stack.wait_idle()
+    assert (fetched().status_code, backstage.objects(session, "tmp")) == (404, [])
+
+
+def test_padded_blocks_are_refused_or_charged(session):
+    write_large(session, "db", first := text(20 * BLOCK))
+    base, base_blocks = base_of(session, "db")
+    stored, charged = len(backstage.stored_bytes(session, "blocks")), session.info()["bytes"]
+    padded = blocks.deflated(b"x") + b"\x00\x00\x00\xff\xff" * 200
+    patch = patch_of(first, base_blocks) + (blocks.RECORD.pack(blocks.NEW, 1, len(padded)) + padded) * 130
+    upload = staged(session, first + b"x" * 130, patch, base)
+    if upload["state"] == "staged":
+        session.change({"path": "db", "upload_id": upload["upload_id"]})
+    more_stored = len(backstage.stored_bytes(session, "blocks")) - stored
+    assert more_stored <= session.info()["bytes"] - charged + 10_000

@@ -1,6 +1,7 @@
 """A link needs one object, so a version that is stored as blocks is assembled on first demand, and cached."""
 
 import time
+from collections.abc import Container
 from contextlib import suppress
 
 from holdall_service.aws.bucket import Missing
@@ -42,6 +43,14 @@ def assembled(session: Session, upload_id: str, *, seconds: float) -> str | None
         time.sleep(pause)
         pause = min(0.5, pause * 1.2)
     return key
+
+
+def drop_all_but(session: Session, upload_ids: Container[str]) -> None:
+    bucket, prefix = session.service.bucket, keys.in_bucket(keys.SPILLS, session.head.sid)
+    names = (key.removeprefix(prefix).partition(".") for key in bucket.keys(prefix))
+    bucket.delete_many(
+        [f"{prefix}{each}.{day}" for each, _, day in names if day.isdigit() and each not in upload_ids]
+    )
 
 
 def _assemble(service: Service, job: Job) -> None:

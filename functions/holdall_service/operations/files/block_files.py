@@ -35,6 +35,11 @@ def table(bucket: Bucket, sid: str, upload_id: str) -> list[Block]:
     return blocks.blocks_in(bucket.read(table_key(sid, upload_id)))
 
 
+def charged(stored: Iterable[Block]) -> int:
+    """What blocks count towards the quota. A version's table counts too."""
+    return sum(max(each.size, each.packed_size) for each in stored)
+
+
 def close_together(wanted: Iterable[Block]) -> list[list[Block]]:
     """In groups that one request can read."""
     return list(neighbours(set(wanted), attrgetter("where"), gap=_GAP_BYTES, widest=2 * WINDOW_BYTES))

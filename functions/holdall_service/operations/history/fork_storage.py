@@ -95,10 +95,10 @@ def _copy_blocks(parent: Session, head: Head, versions: list[Blob]) -> dict[str,
     bucket, sid = parent.service.bucket, parent.head.sid
     by_pack: dict[str, set[Block]] = defaultdict(set)
 
-    def copy_table(blob: Blob) -> list[Block]:
+    def copy_table(blob: Blob) -> bytes:
         table = bucket.read(block_files.table_key(sid, blob.object_id))
         bucket.create(block_files.table_key(head.sid, blob.object_id), table)
-        return blocks.blocks_in(table)
+        return table
 
     def copy_pack(pack: str) -> None:
         source, key = block_files.pack_key(sid, pack), block_files.pack_key(head.sid, pack)
@@ -107,11 +107,12 @@ def _copy_blocks(parent: Session, head: Head, versions: list[Blob]) -> dict[str,
         else:
             bucket.create(key, block_files.with_only(bucket.read(source), by_pack[pack]))
 
-    for rows in in_order(copy_table, versions, ahead=16):
-        for block in rows:
+    for table in in_order(copy_table, versions, ahead=16):
+        head.block_bytes += len(table)
+        for block in blocks.blocks_in(table):
             by_pack[block.pack].add(block)
     in_parallel(copy_pack, list(by_pack), workers=16)
-    head.block_bytes = sum(map(blocks.size_of, by_pack.values()))
+    head.block_bytes += sum(map(block_files.charged, by_pack.values()))
     return {each.sha256: each for each in versions}
 
 

@@ -5,20 +5,19 @@ it is the record of what is left to do.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 
 from holdall_service.aws.bucket import Changed, Missing
-from holdall_service.aws.concurrency import batches, in_parallel
+from holdall_service.aws.concurrency import in_order, in_parallel
 from holdall_service.items import keys
 from holdall_service.items.entries import FileEntry
-from holdall_service.operations.files import block_files
+from holdall_service.operations.files import assembly, block_files
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
 from holdall_service.protocol import blocks
 from holdall_service.protocol.blocks import Block
-
-_TABLES_AT_ONCE = 16
 
 
 def erase_unused(session: Session, *, on_commit: Callable[[Draft], None]) -> None:
@@ -53,7 +52,11 @@ def _attempt(session: Session, on_commit: Callable[[Draft], None]) -> None:
     }
     names = [each for each in names if blocks.upload_of(each) not in under_way]
     dropped = {blocks.upload_of(each) for each in names if each.endswith(".table")} - live
-    used = _blocks_of(session, live)
+    used, tables_bytes = _read_tables(session, live)
+    if Session.of(session.service, seen).head.rewrites != seen.rewrites:
+        # A table that was missing may have been a live one's, when the log was read.
+        session.refresh()
+        return
     used_by_pack = defaultdict(list)
     for block in used:
         used_by_pack[block.pack].append(block)
@@ -65,18 +68,19 @@ def _attempt(session: Session, on_commit: Callable[[Draft], None]) -> None:
 
     in_parallel(
         blank,
-        list({each.pack for each in _blocks_of(session, dropped) - used} & used_by_pack.keys()),
+        list({each.pack for each in _read_tables(session, dropped)[0] - used} & used_by_pack.keys()),
         workers=8,
     )
     unused = [each for each in names if not each.endswith(".table") and each not in used_by_pack]
     bucket.delete_many([prefix + each for each in unused])
     bucket.delete_many([block_files.table_key(sid, each) for each in dropped])
+    assembly.drop_all_but(session, live)
 
     def plan(draft: Draft) -> None:
         head = draft.head
         # Another pass has dropped more, or has done this already.
         if head.rewrites == seen.rewrites and head.has_unused_blocks:
-            freed = seen.block_bytes - blocks.size_of(used)
+            freed = seen.block_bytes - block_files.charged(used) - tables_bytes
             head.block_bytes -= freed
             head.stored_bytes -= freed
             head.has_unused_blocks = False
@@ -85,13 +89,17 @@ def _attempt(session: Session, on_commit: Callable[[Draft], None]) -> None:
     session.commit(plan)
 
 
-def _blocks_of(session: Session, upload_ids: Collection[str]) -> set[Block]:
-    def read(upload_id: str) -> Iterable[Block]:
-        return blocks.blocks_in(
-            session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
-        )
+def _read_tables(session: Session, upload_ids: Iterable[str]) -> tuple[set[Block], int]:
+    """Their blocks, and their own size. A missing one has been dropped, and erased by another pass."""
+
+    def read(upload_id: str) -> bytes:
+        with suppress(Missing):
+            return session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
+        return b""
 
     found: set[Block] = set()
-    for some in batches(list(upload_ids), _TABLES_AT_ONCE):
-        found.update(*in_parallel(read, some))
-    return found
+    size = 0
+    for table in filter(None, in_order(read, upload_ids, ahead=16)):
+        found.update(blocks.blocks_in(table))
+        size += len(table)
+    return found, size

@@ -52,7 +52,11 @@ def purge(session: Session, attachment_id: str, *, is_admin: bool, idempotency_k
         draft.put(Receipt(key=receipt_key, request=request, after=after, through=draft.head.sequence))
         if draft.head.closing_archive:
             archives.draft_closing_archive(draft)
-        if latest.version - latest.first_version < _VERSIONS_SCRUBBED_INLINE and after < _EVENTS_READ_INLINE:
+        is_short = (
+            latest.version - latest.first_version < _VERSIONS_SCRUBBED_INLINE and after < _EVENTS_READ_INLINE
+        )
+        # Erasing blocks reads the table of every version that has any.
+        if is_short and not (draft.head.block_bytes and draft.head.versions > _VERSIONS_SCRUBBED_INLINE):
             return draft.add_job("scrub", str(draft.head.sequence))
         draft.start_job("scrub", str(draft.head.sequence))
         return None

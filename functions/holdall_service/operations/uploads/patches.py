@@ -64,14 +64,14 @@ def applied(service: Service, upload: UploadItem, patch: Iterable[bytes]) -> Blo
         if refusal.code == Code.BUSY:
             raise
         return refusal
-    service.bucket.create(block_files.table_key(upload.sid, upload.upload_id), blocks.table_of(rows))
+    table = blocks.table_of(rows)
+    service.bucket.create(block_files.table_key(upload.sid, upload.upload_id), table)
+    new = (each for each in rows if blocks.upload_of(each.pack) == upload.upload_id)
     return replace(
         blob,
         compressible=None,
         deflated_size=sum(each.packed_size for each in rows) + len(blocks.LAST_BLOCK),
-        new_block_bytes=blocks.size_of(
-            {each for each in rows if blocks.upload_of(each.pack) == upload.upload_id}
-        ),
+        new_block_bytes=len(table) + block_files.charged(new),
     )
 
 
