@@ -255,6 +255,11 @@ Resources:
             Filter:
               S3Key:
                 Rules: [{Name: prefix, Value: objects/}]
+          - Event: s3:ObjectCreated:*
+            Queue: !GetAtt ArrivalQueue.Arn
+            Filter:
+              S3Key:
+                Rules: [{Name: prefix, Value: parts/}]
 
   BucketPolicy:
     Type: AWS::S3::BucketPolicy
@@ -609,6 +614,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]
@@ -772,6 +778,8 @@ Resources:
           Properties:
             Queue: !GetAtt ArrivalQueue.Arn
             BatchSize: 10
+            # Each part of a large upload is an event, so one invocation waits for several.
+            MaximumBatchingWindowInSeconds: 2
             FunctionResponseTypes: [ReportBatchItemFailures]
 
   IngestRole:
@@ -802,6 +810,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject]
@@ -853,6 +862,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:AbortMultipartUpload]
@@ -923,6 +933,7 @@ Resources:
                 Action: [s3:DeleteObject, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [sqs:SendMessage]
@@ -976,6 +987,7 @@ Resources:
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject, s3:ListMultipartUploadParts, s3:AbortMultipartUpload]
                 Resource:
                   - !Sub ${Bucket.Arn}/objects/*
+                  - !Sub ${Bucket.Arn}/parts/*
                   - !Sub ${Bucket.Arn}/blocks/*
               - Effect: Allow
                 Action: [s3:GetObject, s3:PutObject, s3:DeleteObject]

@@ -30,20 +30,17 @@ _RCLONE_UNCHECKED = (
 
 @benchmark
 def upload_large(rig: Rig) -> Result:
-    """Timed until S3 has the whole file. `ready_seconds` adds the service's reading it back to verify it."""
+    """Timed until the file is `ready`: verified, typed and in the event log. The peer only stores."""
     folder = _large_file(rig)
     run = _upload(rig, rig.new_session(), folder)
     # The link limits rclone, so other settings take the same time.
     peers = [copied_by_peer(rig, folder, "rclone", "--s3-upload-concurrency 8 --s3-chunk-size 8M")]
-    stored = run.seconds_until("CompleteMultipartUpload")
     assert run.peak_bytes
     return Result(
         run=run,
-        seconds=stored,
         peers=peers,
-        figures={"ready_seconds": run.seconds},
         goals=[
-            Goal("time / the best peer's", stored / fastest(peers).seconds, at_most=1.15),
+            Goal("time / the best peer's", run.seconds / fastest(peers).seconds, at_most=1.3),
             Goal("client's peak MB", run.peak_bytes / 1e6, at_most=200),
         ],
     )

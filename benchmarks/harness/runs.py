@@ -39,11 +39,6 @@ class Run:
     def requests(self, target: Target) -> Counter[str]:
         return Counter(each.operation for each in self.exchanges if each.target == target)
 
-    def seconds_until(self, operation: str) -> float:
-        """From the start to the last successful answer to that operation."""
-        done = [each.ended for each in self.exchanges if each.operation == operation and each.status < 300]
-        return max(done) - self.started
-
     @property
     def bytes_sent(self) -> int:
         """Bytes that the client or the peer sent to the bucket."""

@@ -49,6 +49,8 @@ class Tunables:
     """A multiple of 4, so that a block of UTF-16 or UTF-32 starts on a code unit."""
     verified_in_request_bytes: int = 16 * MIB
     """A larger upload is verified by a worker."""
+    stalled_parts_seconds: float = 3
+    """A worker that reads an upload while it arrives stops once no part has come for this long."""
     secret_recheck_seconds: float = 2
     """How often tokens with a wrong signature may make us fetch the signing secret again."""
 

@@ -50,10 +50,11 @@ class Backoff:
 class PollingPace:
     """Waits for background work: a tenth of the time spent so far, so quick work is seen quickly."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, shortest: float = 0.1) -> None:
+        self._shortest = shortest
         self._waited = 0.0
 
     async def pause(self) -> None:
-        seconds = min(max(self._waited / 10, 0.1), 2.0)
+        seconds = min(max(self._waited / 10, self._shortest), 2.0)
         self._waited += seconds
         await asyncio.sleep(seconds)

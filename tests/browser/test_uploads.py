@@ -3,7 +3,7 @@
 import os
 import random
 import re
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -14,7 +14,7 @@ UPLOAD_CHOSEN = "window.upload = session.upload(chosen());"
 
 
 def part_number(request):
-    return int(parse_qs(urlsplit(request.url).query)["partNumber"][0])
+    return int(urlsplit(request.url).path.rpartition("/")[2])
 
 
 def random_file(folder, size, seed=0):
@@ -50,7 +50,7 @@ def test_files_go_straight_to_the_bucket_in_shared_requests(app, session):
 def test_100_mib_is_cut_and_resumes_after_a_reload_with_only_the_missing_parts(app, session, tmp_path):
     path, digest = random_file(tmp_path, 100 * MIB)
     app.choose(path)
-    unblock = block(app.page, "*partNumber=7&*")
+    unblock = block(app.page, "*/parts/*/7?X-Amz*")
     app.run(UPLOAD_CHOSEN)
     app.until("upload.loaded > 48 * 2 ** 20")
     soon(app.page, lambda: 1 not in missing_parts(session))
@@ -71,7 +71,7 @@ def test_another_file_with_the_same_name_size_and_date_is_not_mixed_in(app, sess
     path, _ = random_file(tmp_path, 9 * MIB)
     before = path.stat()
     app.choose(path)
-    unblock = block(app.page, "*partNumber=2&*")
+    unblock = block(app.page, "*/parts/*/2?X-Amz*")
     assert app.run(UPLOAD_CHOSEN + "return failure(upload.done)")["code"] == "connection_failed"
     unblock()
     app.load()
@@ -85,7 +85,7 @@ def test_another_file_with_the_same_name_size_and_date_is_not_mixed_in(app, sess
 def test_retry_sends_what_is_missing_and_a_duplicate_sends_nothing(app, tmp_path):
     path, digest = random_file(tmp_path, 9 * MIB + 7)
     app.choose(path)
-    unblock = block(app.page, "*partNumber=2&*")
+    unblock = block(app.page, "*/parts/*/2?X-Amz*")
     app.run(UPLOAD_CHOSEN + "await failure(upload.done)")
     assert app.run("return upload.state") == "failed"
     unblock()

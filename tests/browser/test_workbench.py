@@ -178,8 +178,8 @@ def test_a_folder_keeps_its_paths_and_leaves_its_secrets(workbench, page, sessio
 def test_an_interrupted_upload_is_shown_and_goes_on_hashed_off_the_page(workbench, page, session, tmp_path):
     (tmp_path / "large.bin").write_bytes(bytes(16 * MIB))
     workbench.open(session)
-    unblock = block(page, "*partNumber=2&*")
-    with page.expect_response(re.compile("partNumber=1&")):
+    unblock = block(page, "*/parts/*/2?X-Amz*")
+    with page.expect_response(re.compile(r"/parts/.*/1\?")):
         workbench.drop("Files", tmp_path / "large.bin")
     page.reload()
     unblock()

@@ -34,7 +34,9 @@ class Request:
 
     @property
     def part(self):
-        return int(self.query.get("partNumber", 1)) if self.method == "PUT" else None
+        if self.method != "PUT":
+            return None
+        return int(self.path.rpartition("/")[2]) if "/parts/" in self.path else 1
 
 
 class Exchange(BaseHTTPRequestHandler):

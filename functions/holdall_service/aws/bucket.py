@@ -158,8 +158,11 @@ class Bucket:
         self.delete_many([key for key in self.keys(prefix) if keep != key < before])
 
     def keys(self, prefix: str) -> Iterator[str]:
-        for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
-            yield from (each["Key"] for each in page.get("Contents", []))
+        return (each["Key"] for each in self._listed(prefix))
+
+    def stored_times(self, prefix: str) -> dict[str, float]:
+        """When each object under the prefix was stored, by key."""
+        return {each["Key"]: each["LastModified"].timestamp() for each in self._listed(prefix)}
 
     def delete_many(self, keys: Sequence[str]) -> None:
         for some in batches(keys, 1000):
@@ -183,16 +186,14 @@ class Bucket:
     def copy_part(
         self, key: str, multipart_id: str, number: int, source: str, offset: int, size: int
     ) -> StoredPart:
-        with _raising_missing():
-            response = self.client.upload_part_copy(
-                Bucket=self.name,
-                Key=key,
-                UploadId=multipart_id,
-                PartNumber=number,
-                CopySource={"Bucket": self.name, "Key": source},
-                CopySourceRange=f"bytes={offset}-{offset + size - 1}",
-            )
-        return StoredPart(number, response["CopyPartResult"]["ETag"], size)
+        span = f"bytes={offset}-{offset + size - 1}"
+        return StoredPart(
+            number, self._copy_part(key, multipart_id, number, source, CopySourceRange=span), size
+        )
+
+    def copy_as_part(self, key: str, multipart_id: str, number: int, source: str, size: int) -> StoredPart:
+        """Copies a whole object. S3 refuses a range of one that has under 5 MB."""
+        return StoredPart(number, self._copy_part(key, multipart_id, number, source), size)
 
     def parts(self, key: str, multipart_id: str) -> list[StoredPart]:
         pages = self.client.get_paginator("list_parts").paginate(
@@ -231,6 +232,22 @@ class Bucket:
             for upload in page.get("Uploads", []):
                 if upload["Key"] < before:
                     self.abort(upload["Key"], upload["UploadId"])
+
+    def _listed(self, prefix: str) -> Iterator[Any]:
+        for page in self.client.get_paginator("list_objects_v2").paginate(Bucket=self.name, Prefix=prefix):
+            yield from page.get("Contents", [])
+
+    def _copy_part(self, key: str, multipart_id: str, number: int, source: str, **options: str) -> str:
+        with _raising_missing():
+            response = self.client.upload_part_copy(
+                Bucket=self.name,
+                Key=key,
+                UploadId=multipart_id,
+                PartNumber=number,
+                CopySource={"Bucket": self.name, "Key": source},
+                **options,
+            )
+        return str(response["CopyPartResult"]["ETag"])
 
     def _get(self, key: str, **options: str) -> Any:
         with _raising_missing():

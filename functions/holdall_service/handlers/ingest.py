@@ -10,8 +10,8 @@ from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from holdall_service.handlers import runtime
 from holdall_service.handlers.batches import each_record
-from holdall_service.items.keys import OBJECTS
-from holdall_service.operations.uploads.ingest import object_arrived
+from holdall_service.items.keys import OBJECTS, PARTS
+from holdall_service.operations.uploads.ingest import object_arrived, part_arrived
 from holdall_service.telemetry import observed
 
 
@@ -26,3 +26,5 @@ def _handle(message: SQSRecord) -> None:
         key = unquote_plus(record["s3"]["object"]["key"])
         if key.startswith(f"{OBJECTS}/"):
             object_arrived(runtime.service(), key)
+        elif key.startswith(f"{PARTS}/"):
+            part_arrived(runtime.service(), key)

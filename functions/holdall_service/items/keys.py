@@ -13,10 +13,10 @@ Table = Literal["catalog", "events"]
 SHARDS = 16
 DUE_SHARDS = 4
 OBJECTS, BUNDLES, ARCHIVES, CLOSED, SPILLS = "objects", "bundles", "archives", "closed", "tmp"
-BLOCKS, PREPARED = "blocks", "prepared"
+BLOCKS, PARTS, PREPARED = "blocks", "parts", "prepared"
 # What is made from files, and can be made again.
 DERIVED_AREAS = (SPILLS, PREPARED)
-AREAS = (OBJECTS, BUNDLES, BLOCKS, ARCHIVES, CLOSED, *DERIVED_AREAS)
+AREAS = (OBJECTS, PARTS, BUNDLES, BLOCKS, ARCHIVES, CLOSED, *DERIVED_AREAS)
 UPLOAD, BUNDLE, RECEIPT, JOB, ARCHIVE = "upload", "bundle", "receipt", "job", "archive"
 HEAD, PAGE, GRANT = "head", "page", "grant"
 OPERATION, CHECKPOINTS = "operation", "checkpoints"
@@ -124,7 +124,16 @@ def archive_object(area: str, sid: str, sequence: int, name: str = "") -> str:
     return in_bucket(area, sid, f"{sequence:012}-{name}")
 
 
+def parts_of(sid: str, upload_id: str) -> str:
+    """The key prefix of a large upload's parts. Each one's number follows it."""
+    return in_bucket(PARTS, sid, f"{upload_id}/")
+
+
+def part_number(part_key: str) -> int:
+    return int(part_key.rpartition("/")[2])
+
+
 def object_owner(object_key: str) -> Key:
-    """The key of this object's owner item: the upload item, if there is one, that keeps it alive."""
-    sid, _, name = object_key.removeprefix(f"{OBJECTS}/").partition("/")
-    return owned(sid, UPLOAD, name)
+    """The key of this object's or part's owner item: the upload item, if any, that keeps it alive."""
+    sid, _, name = object_key.partition("/")[2].partition("/")
+    return owned(sid, UPLOAD, name.partition("/")[0])

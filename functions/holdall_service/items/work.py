@@ -7,13 +7,14 @@ from holdall_service.items.entries import Blob
 from holdall_service.items.item import Item, SessionItem
 from holdall_service.protocol.archives import ArchiveState, NewArchive
 from holdall_service.protocol.errors import Problem
+from holdall_service.protocol.limits import PART_BYTES
 from holdall_service.protocol.uploads import NewFile, UploadState
 
 
 class UploadItem(SessionItem):
     """Written before anything is signed, and kept afterwards as the owner item of its object."""
 
-    # 2: patches.
+    # 2: patches, and parts as objects.
     FORMAT = 2
 
     upload_id: str
@@ -27,6 +28,12 @@ class UploadItem(SessionItem):
     for_workspace: bool = False
     active_at: float
     multipart_id: str | None = None
+    """Only for a large upload that 0.1.0 began."""
+    is_read_early: bool = False
+    """A verify job was started before all its parts had arrived, and has not stopped."""
+    early_reads: int = 0
+    examined: Blob | None = None
+    """What an early read found, until `complete` brings the client's hash."""
     source: tuple[str, Blob] | None = None
     """For a copy: the other session's sid, and the bytes there."""
     staged: Blob | None = None
@@ -42,6 +49,11 @@ class UploadItem(SessionItem):
     @property
     def unread(self) -> bool:
         return self.state in ("pending", "verifying")
+
+    @property
+    def in_parts(self) -> bool:
+        """While it is unread: whether its bytes come as the objects of `operations/uploads/parts.py`."""
+        return self.size > PART_BYTES and not (self.source or self.multipart_id)
 
     @property
     def settled(self) -> bool:

@@ -15,6 +15,19 @@ from holdall_service.protocol.limits import (
 )
 
 _EXTRA_DEPTH = 16
+# A function's network.
+_READ_BYTES_PER_SECOND = 78_000_000
+_WORKER_START_SECONDS = 1
+
+
+def reading_seconds(size: int) -> float:
+    """About how long a worker takes to verify an upload."""
+    return size / _READ_BYTES_PER_SECOND
+
+
+def is_time_to_read(size: int, *, seconds_left: float) -> bool:
+    """Whether a worker that starts now would reach an upload's last part no sooner than it arrives."""
+    return seconds_left <= _WORKER_START_SECONDS + reading_seconds(size)
 
 
 def _depth(value: object, levels_left: int) -> None:
@@ -119,6 +132,11 @@ class CompleteUploads(UploadIds):
         {},
         max_length=UPLOADS_PER_REQUEST,
         description="By upload id, for clients that hash while they send. Other bytes fail the upload.",
+    )
+    still_sending: bool = Field(
+        False,
+        description="Completes nothing, but starts verifying the parts as they arrive. "
+        "Send it when what is left will take about 14 s for each GiB of the whole file.",
     )
 
 

@@ -1,6 +1,7 @@
 """Uploading one file to the bucket: its parts, their retries and their fresh URLs."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from http import HTTPStatus
@@ -14,10 +15,37 @@ from holdall._uploads.resume_notes import Note, Unfinished
 from holdall._uploads.sources import Content, PathContent
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.limits import UPLOADS_PER_REQUEST
-from holdall_service.protocol.uploads import NewFile, Part, Upload, UploadIds
+from holdall_service.protocol.limits import PART_BYTES, UPLOADS_PER_REQUEST
+from holdall_service.protocol.uploads import (
+    CompleteUploads,
+    NewFile,
+    Part,
+    Upload,
+    UploadIds,
+    is_time_to_read,
+)
 
 _CANCEL_SECONDS = 5
+# Parts that start together arrive together, and the service reads them in order. So the first few start
+# apart, by a little less than it takes to read one.
+_STAGGER_SECONDS, _STAGGERED_PARTS = 0.08, 8
+# A smaller upload is verified inside `complete`.
+_READ_EARLY_BYTES = 2 * PART_BYTES
+
+
+class _Pace:
+    """How fast a file has been sent since its first part got a slot."""
+
+    def __init__(self) -> None:
+        self._start: tuple[float, int] | None = None
+
+    def start(self, sent: int) -> None:
+        self._start = self._start or (time.monotonic(), sent)
+
+    def seconds_for(self, left: int, sent: int) -> float:
+        assert self._start
+        at, sent_before = self._start
+        return left * (time.monotonic() - at) / max(sent - sent_before, 1)
 
 
 class Transfer:
@@ -122,22 +150,47 @@ class Transfer:
             self.note.discard()
 
     async def _hash_and_send(self, slots: asyncio.Semaphore) -> None:
-        await together([self.hash(), *(self._send_part(number, slots) for number in self._missing)])
+        pace, stagger = _Pace(), _STAGGER_SECONDS if self.content.size > _READ_EARLY_BYTES else 0
+        nearly_sent, all_sent = asyncio.Event(), asyncio.Event()
 
-    async def _send_part(self, number: int, slots: asyncio.Semaphore) -> None:
+        async def send(place: int, number: int) -> None:
+            await asyncio.sleep(min(place, _STAGGERED_PARTS) * stagger)
+            async with slots:
+                pace.start(self._counted)
+                await self._send_part(number)
+            left = self.content.size - self._counted
+            if stagger and is_time_to_read(
+                self.content.size, seconds_left=pace.seconds_for(left, self._counted)
+            ):
+                nearly_sent.set()
+
+        async def send_all() -> None:
+            await together(send(place, number) for place, number in enumerate(self._missing))
+            all_sent.set()
+
+        await together([self.hash(), send_all(), self._have_read_early(nearly_sent, all_sent)])
+
+    async def _have_read_early(self, nearly_sent: asyncio.Event, all_sent: asyncio.Event) -> None:
+        await until(all_sent, nearly_sent.wait())
+        if not all_sent.is_set():
+            request = CompleteUploads(upload_ids=[self.upload_id], still_sending=True)
+            # It only saves time, so it neither fails the upload nor holds it up.
+            with suppress(HoldallError):
+                await until(all_sent, self._api.post_unparsed(f"{self._route}/complete", request))
+
+    async def _send_part(self, number: int) -> None:
         backoff = Backoff(self._api.retries)
-        async with slots:
-            while part := self._missing.get(number):
-                try:
-                    await self._put(part)
-                    return
-                except LocalFileError:
-                    raise
-                except HoldallError as error:
-                    await backoff.pause_or_raise(error)
-                    # The bucket may refuse an expired URL by hanging up, which looks like a network fault.
-                    if backoff.failures > 1 or not isinstance(error, Unavailable):
-                        await self._refresh(stale=part)
+        while part := self._missing.get(number):
+            try:
+                await self._put(part)
+                return
+            except LocalFileError:
+                raise
+            except HoldallError as error:
+                await backoff.pause_or_raise(error)
+                # The bucket may refuse an expired URL by hanging up, which looks like a network fault.
+                if backoff.failures > 1 or not isinstance(error, Unavailable):
+                    await self._refresh(stale=part)
 
     async def _put(self, part: Part) -> None:
         sent = 0
@@ -203,7 +256,7 @@ async def cancel(api: Api, route: str, upload_ids: list[str]) -> None:
 
 async def verdict(api: Api, route: str, upload: Upload) -> Upload:
     """Polls until the service has finished verifying the upload."""
-    pace = PollingPace()
+    pace = PollingPace(shortest=0.03)
     while upload.state == "verifying":
         upload = await api.get(f"{route}/{upload.upload_id}", Upload)
         if upload.state == "verifying":

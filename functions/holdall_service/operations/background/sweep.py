@@ -56,8 +56,7 @@ def _visit(service: Service, key: keys.Key) -> None:
 
 def _revisit_upload(service: Service, upload: UploadItem) -> None:
     if upload.settled:
-        if settlement.is_unwanted(upload):
-            settlement.discard(service, upload)
+        settlement.tidy(service, upload)
         upload.due_at = None
         service.tables.write([upload])
         return

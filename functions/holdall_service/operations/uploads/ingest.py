@@ -6,7 +6,7 @@ A client's `complete`, the bucket's delayed event, the sweeper and the worker al
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
-from holdall_service.aws.bucket import Missing, StoredPart
+from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.content.examination import examine
 from holdall_service.items import keys
@@ -17,33 +17,28 @@ from holdall_service.operations.files import blobs
 from holdall_service.operations.store import jobs
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
-from holdall_service.operations.uploads import patches, settlement
+from holdall_service.operations.uploads import early_reading, old_multipart, parts, patches, settlement
 from holdall_service.operations.uploads.settlement import Finding
 from holdall_service.protocol.errors import Code, NoSuchSession, Refusal
-from holdall_service.protocol.limits import MIB, PART_BYTES
+from holdall_service.protocol.limits import MIB
 
 # What one request reads itself, well inside its 30 s. The rest goes to workers.
 _INLINE_REQUEST_BYTES = 128 * MIB
+# Listing the parts costs as much as storing one, so only every few parts' events do it.
+_PARTS_PER_LOOK = 4
 
 
-def part_sizes(size: int) -> dict[int, int]:
-    """The size of each part, by number. An empty file has one empty part."""
-    offsets = range(0, max(size, 1), PART_BYTES)
-    return {number: min(PART_BYTES, size - offset) for number, offset in enumerate(offsets, 1)}
-
-
-def arrived_parts(service: Service, upload: UploadItem) -> list[StoredPart]:
-    """The whole parts of a multipart upload that is still open."""
-    assert upload.multipart_id
-    sizes = part_sizes(upload.size)
-    parts = service.bucket.parts(upload.object_key, upload.multipart_id)
-    return [part for part in parts if sizes.get(part.number) == part.size]
+def arrived_parts(service: Service, upload: UploadItem) -> dict[int, float]:
+    """When each part of a pending upload was stored, by number. May raise `Missing` if it has ended."""
+    if upload.multipart_id:
+        return {part.number: part.stored_at for part in old_multipart.arrived(service, upload)}
+    return parts.arrived(service, upload) if upload.in_parts else {}
 
 
 def last_activity(service: Service, upload: UploadItem) -> float:
     with suppress(Missing):
-        if upload.multipart_id:
-            return max([upload.active_at, *(part.stored_at for part in arrived_parts(service, upload))])
+        if upload.unread:
+            return max([upload.active_at, *arrived_parts(service, upload).values()])
     return upload.active_at
 
 
@@ -83,16 +78,43 @@ def object_arrived(service: Service, object_key: str) -> None:
             service.bucket.delete(object_key)
 
 
+def part_arrived(service: Service, part_key: str) -> None:
+    """Removes a part that came too late, or starts reading an upload that is nearly there."""
+    upload = service.tables.get(UploadItem, keys.object_owner(part_key))
+    if upload is None or not upload.unread:
+        service.bucket.delete(part_key)
+    elif (
+        keys.part_number(part_key) % _PARTS_PER_LOOK == 0
+        and early_reading.may_start(service, upload)
+        and early_reading.is_due(service, upload)
+    ):
+        # If the session is deleted, its erase job removes the parts.
+        with suppress(NoSuchSession):
+            early_reading.start(Session.of(service, upload), [upload])
+
+
 def _outcome_of(service: Service, upload: UploadItem, *, read: bool) -> Finding | None:
     """The upload's outcome so far; None if bytes are still to come."""
     if upload.source:
         return _copy(service, upload) if read else "needs a worker"
-    if upload.size > PART_BYTES and upload.state == "pending" and not _join_parts(service, upload):
-        return None
-    if not read:
-        return "needs a worker" if service.bucket.exists(upload.object_key) else None
+    if upload.state == "pending":
+        if upload.in_parts and len(parts.arrived(service, upload)) < len(parts.sizes(upload)):
+            return None
+        if upload.multipart_id and not old_multipart.join(service, upload):
+            return None
+    if read:
+        return _read(service, upload)
+    return "needs a worker" if upload.in_parts or service.bucket.exists(upload.object_key) else None
+
+
+def _read(service: Service, upload: UploadItem, *, patience: float = 0) -> Blob | Refusal | None:
+    pieces = (
+        parts.read(service, upload, patience=patience)
+        if upload.in_parts
+        else service.bucket.stream(upload.object_key)
+    )
     try:
-        return _verified(service, upload, service.bucket.stream(upload.object_key))
+        return _verified(service, upload, pieces)
     except Missing:
         return None
 
@@ -101,20 +123,6 @@ def _verified(service: Service, upload: UploadItem, pieces: Iterable[bytes]) -> 
     if upload.is_patch:
         return patches.applied(service, upload, pieces)
     return Blob(**examine(pieces)._asdict(), object_id=upload.upload_id)
-
-
-def _join_parts(service: Service, upload: UploadItem) -> bool:
-    """Completes the multipart upload if every part has arrived. Returns whether the object may now exist."""
-    if upload.multipart_id is None:
-        return False
-    try:
-        parts = arrived_parts(service, upload)
-        if len(parts) < len(part_sizes(upload.size)):
-            return False
-        service.bucket.finish_multipart(upload.object_key, upload.multipart_id, parts)
-    except Missing:
-        pass  # Joined by an earlier call, or aborted: the object tells which.
-    return True
 
 
 def _copy(service: Service, upload: UploadItem) -> Finding:
@@ -126,11 +134,27 @@ def _copy(service: Service, upload: UploadItem) -> Finding:
 
 
 def _verify(service: Service, job: Job) -> None:
-    session = Session.of(service, job)
-    for upload in settlement.load(session, [job.subject]).values():
-        if upload.unread:
-            lost = Refusal(Code.UPLOAD_EXPIRED, "The uploaded bytes are no longer there. Upload them again.")
-            settlement.settle(session, {upload.upload_id: _outcome_of(service, upload, read=True) or lost})
+    upload = service.tables.get(UploadItem, keys.owned(job.sid, keys.UPLOAD, job.subject))
+    if upload and upload.state == "verifying":
+        lost = Refusal(Code.UPLOAD_EXPIRED, "The uploaded bytes are no longer there. Upload them again.")
+        outcome = _outcome_of(service, upload, read=True) or lost
+        settlement.settle(Session.of(service, job), {upload.upload_id: outcome})
+    elif upload and upload.state == "pending" and upload.is_read_early:
+        _verify_early(service, upload)
+
+
+def _verify_early(service: Service, upload: UploadItem) -> None:
+    assert upload.declared
+    outcome = _read(service, upload, patience=service.tunables.stalled_parts_seconds)
+    session = Session.of(service, upload)
+    if outcome is None:
+        early_reading.stop(session, upload.upload_id)
+    elif (
+        upload.declared.sha256
+        or isinstance(outcome, Refusal)
+        or not early_reading.keep_for_complete(session, upload.upload_id, outcome)
+    ):
+        settlement.settle(session, {upload.upload_id: outcome})
 
 
 def _give_up(service: Service, job: Job) -> None:

@@ -14,6 +14,7 @@ from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.store.draft import Draft, session_closed
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import parts
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import MESSAGE_IMAGE_TYPES, PART_BYTES, Limits
 from holdall_service.protocol.uploads import Described, NewFile
@@ -92,7 +93,7 @@ def settle(
             for upload in map(uploads.__getitem__, group)
             if upload.unread or (upload.staged and isinstance(outcomes[upload.upload_id], Refusal))
         ]
-        found = [outcomes[upload.upload_id] for upload in unsettled]
+        found = [_latest(upload, outcomes[upload.upload_id]) for upload in unsettled]
         stored = session.index.find(hash_key(each.sha256) for each in found if isinstance(each, Blob))
         ledger = Ledger(draft, stored)
         for upload, outcome in zip(unsettled, found, strict=True):
@@ -105,7 +106,8 @@ def settle(
             elif upload.state == "pending" or upload.due_at is not None:
                 upload.state, upload.due_at = "verifying", None
                 draft.put(upload)
-                draft.start_job("verify", upload.upload_id)
+                if not upload.is_read_early:
+                    draft.start_job("verify", upload.upload_id)
         return uploads
 
     uploads: dict[str, UploadItem] = {}
@@ -115,10 +117,18 @@ def settle(
         if upload.holds_object:
             count("BytesStored", upload.size, unit=MetricUnit.Bytes)
     try:
-        discard_unwanted(session.service, uploads.values())
+        in_parallel(partial(tidy, session.service), list(filter(_leaves_objects, uploads.values())))
     except Exception:
         logger.exception("Left an unwanted object for the sweeper")
     return uploads
+
+
+def _latest(upload: UploadItem, finding: Finding) -> Finding:
+    return upload.examined if upload.examined and finding == "needs a worker" else finding
+
+
+def _leaves_objects(upload: UploadItem) -> bool:
+    return is_unwanted(upload) or (not upload.unread and upload.size > PART_BYTES)
 
 
 def is_unwanted(upload: UploadItem) -> bool:
@@ -126,12 +136,15 @@ def is_unwanted(upload: UploadItem) -> bool:
 
 
 def discard_unwanted(service: Service, uploads: Iterable[UploadItem]) -> None:
-    in_parallel(partial(discard, service), list(filter(is_unwanted, uploads)))
+    in_parallel(partial(tidy, service), list(filter(is_unwanted, uploads)))
 
 
-def discard(service: Service, upload: UploadItem) -> None:
+def tidy(service: Service, upload: UploadItem) -> None:
+    """Removes what an upload that is no longer unread does not need: its parts, or if unwanted everything."""
     if upload.size > PART_BYTES:
-        service.bucket.abort_all(upload.object_key)
+        parts.remove(service, upload)
+    if not is_unwanted(upload):
+        return
     service.bucket.delete(upload.object_key)
     if upload.is_patch and not upload.made_a_version:
         service.bucket.delete_all(keys.in_bucket(keys.BLOCKS, upload.sid, f"{upload.upload_id}."))
@@ -168,9 +181,9 @@ def _reserve_more(draft: Draft, upload: UploadItem, size: int) -> None:
 def _finish(draft: Draft, upload: UploadItem) -> None:
     draft.head.pending_uploads -= 1
     draft.head.pending_bytes -= upload.size
-    upload.declared = upload.source = upload.staged = upload.base = None
-    # An unwanted upload's URLs may still be used, so the sweeper looks again once they have expired.
-    upload.due_at = None if upload.holds_object else draft.now + _LONGEST_URL_SECONDS
+    upload.declared = upload.source = upload.staged = upload.base = upload.examined = None
+    # A URL works again once its object is removed, so the sweeper looks again when they have all expired.
+    upload.due_at = draft.now + _LONGEST_URL_SECONDS if _leaves_objects(upload) else None
     draft.put(upload)
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_parallel
 from holdall_service.aws.presigner import CREATE_ONLY
-from holdall_service.aws.tables import Conflict
 from holdall_service.content.media_types import media_type
 from holdall_service.items import keys
 from holdall_service.items.entries import id_key
@@ -17,7 +16,7 @@ from holdall_service.operations.store.access import Caller
 from holdall_service.operations.store.catalog import items_of
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
-from holdall_service.operations.uploads import ingest, settlement
+from holdall_service.operations.uploads import early_reading, ingest, parts, settlement
 from holdall_service.operations.uploads.admission import Wanted, admit
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code, Refusal, for_each_item
@@ -65,9 +64,11 @@ def status(session: Session, caller: Caller, upload_id: str) -> Upload:
 
 
 def complete(session: Session, caller: Caller, request: CompleteUploads) -> Uploads:
-    return _describe(
-        session, ingest.advance(session, _require(session, caller, request.upload_ids), hashes=request.sha256)
-    )
+    uploads = _require(session, caller, request.upload_ids)
+    if request.still_sending:
+        early_reading.start(session, uploads)
+        return _describe(session, uploads)
+    return _describe(session, ingest.advance(session, uploads, hashes=request.sha256))
 
 
 def cancel(session: Session, caller: Caller, upload_id: str) -> None:
@@ -180,29 +181,23 @@ def _describe(session: Session, uploads: Sequence[UploadItem]) -> Uploads:
 
 
 def _missing_parts(service: Service, upload: UploadItem) -> list[Part]:
-    sizes = ingest.part_sizes(upload.size)
-    if upload.multipart_id is None:
-        upload.multipart_id = multipart_id = service.bucket.start_multipart(upload.object_key)
-        try:
-            service.tables.write([upload])
-        except Conflict:
-            service.bucket.abort(upload.object_key, multipart_id)
-            current = service.tables.get(UploadItem, upload.key)
-            return _missing_parts(service, current) if current and current.state == "pending" else []
-    else:
-        multipart_id = upload.multipart_id
-        try:
-            for part in ingest.arrived_parts(service, upload):
-                del sizes[part.number]
-        except Missing:
-            return []
-    return [
-        Part(
-            number=number,
-            offset=(number - 1) * PART_BYTES,
-            size=size,
-            url=service.presigner.put_part(upload.object_key, multipart_id, number, size),
-            headers={},
-        )
-        for number, size in sizes.items()
-    ]
+    try:
+        arrived = ingest.arrived_parts(service, upload)
+    except Missing:
+        return []
+    # If it has been verified meanwhile, its parts are not missing but removed.
+    current = service.tables.get(UploadItem, upload.key)
+    if not (current and current.state == "pending"):
+        return []
+
+    def part(number: int, size: int) -> Part:
+        if upload.multipart_id:
+            url, headers = (
+                service.presigner.put_part(upload.object_key, upload.multipart_id, number, size),
+                {},
+            )
+        else:
+            url, headers = service.presigner.put(parts.key(upload, number), size), CREATE_ONLY
+        return Part(number=number, offset=(number - 1) * PART_BYTES, size=size, url=url, headers=headers)
+
+    return [part(number, size) for number, size in parts.sizes(upload).items() if number not in arrived]
