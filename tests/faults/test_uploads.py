@@ -48,12 +48,51 @@ def test_an_upload_of_bytes_that_the_session_has(world):
 
 
 @under_every_fault
-def test_a_multipart_upload_that_a_worker_verifies(world):
+def test_an_upload_in_parts_that_a_worker_verifies(world):
     session = world.session()
     with world.stack.adjusted(verified_in_request_bytes=MIB):
         yield
         session.upload("large.bin", TWO_PARTS)
         yield
+
+
+@under_every_fault
+def test_an_upload_in_parts_that_its_request_verifies(world):
+    session = world.session()
+    yield
+    session.upload("large.bin", TWO_PARTS)
+
+
+def read_early(session, upload):
+    session.ask(
+        "POST", "/uploads/complete", json={"upload_ids": [upload["upload_id"]], "still_sending": True}
+    )
+    session.world.stack.wait_idle()
+
+
+@under_every_fault
+def test_an_upload_that_is_read_early_stalls_and_is_read_again(world):
+    session = world.session()
+    upload = session.begin("large.bin", TWO_PARTS)
+    with world.stack.adjusted(verified_in_request_bytes=MIB, stalled_parts_seconds=0):
+        yield
+        for part in upload["parts"]:
+            session.session.put(part, TWO_PARTS)
+            read_early(session, upload)
+        session.complete(upload)
+        session.uploaded(upload["upload_id"], "large.bin", TWO_PARTS)
+        yield
+
+
+@under_every_fault
+def test_cancelling_an_upload_whose_parts_come_late(world):
+    session = world.session()
+    upload = session.begin("large.bin", TWO_PARTS)
+    session.session.put(upload["parts"][0], TWO_PARTS)
+    yield
+    session.cancel(upload)
+    session.session.put(upload["parts"][1], TWO_PARTS)
+    world.stack.deliver_queues()
 
 
 @under_every_fault

@@ -3,6 +3,7 @@ import hashlib
 import io
 import os
 import random
+import threading
 from pathlib import Path
 
 import pytest
@@ -96,6 +97,25 @@ def test_a_large_file_goes_in_parts_with_its_progress_and_never_with_the_token(s
     assert seen == sorted(seen)
     assert seen[-1] == (stored.size, stored.size)
     assert all(("Authorization" in request.headers) == request.to_api for request in relay.requests)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("answer", [pass_on, cut_request], ids=["heard", "lost"])
+def test_the_service_is_asked_to_verify_before_the_last_part_is_sent(session, relay, three_parts, answer):
+    asked, was_in_time = threading.Event(), []
+
+    def note(exchange):
+        answer(exchange)
+        asked.set()
+
+    def hold(exchange):
+        was_in_time.append(asked.wait(20))
+        pass_on(exchange)
+
+    relay.on(ends_with("/complete"), note)
+    relay.on(lambda request: request.part == 3, hold)
+    assert session.read(session.upload(three_parts).attachment_id) == three_parts.read_bytes()
+    assert was_in_time == [True]
 
 
 @pytest.mark.parametrize("size", [1000, 33 * 2**20], ids=["hashed first", "hashed while sent"])
