@@ -18,6 +18,8 @@ _EXTRA_DEPTH = 16
 # A function's network.
 _READ_BYTES_PER_SECOND = 78_000_000
 _WORKER_START_SECONDS = 1
+# Both paces are guesses, and a worker that waits a little costs less than one that ends late.
+_HEAD_START = 1.5
 
 
 def reading_seconds(size: int) -> float:
@@ -26,8 +28,8 @@ def reading_seconds(size: int) -> float:
 
 
 def is_time_to_read(size: int, *, seconds_left: float) -> bool:
-    """Whether a worker that starts now would reach an upload's last part no sooner than it arrives."""
-    return seconds_left <= _WORKER_START_SECONDS + reading_seconds(size)
+    """Whether a worker that starts now would reach an upload's last part about when it arrives."""
+    return seconds_left <= _WORKER_START_SECONDS + _HEAD_START * reading_seconds(size)
 
 
 def _depth(value: object, levels_left: int) -> None:
@@ -136,7 +138,7 @@ class CompleteUploads(UploadIds):
     still_sending: bool = Field(
         False,
         description="Completes nothing, but starts verifying the parts as they arrive. "
-        "Send it when what is left will take about 14 s for each GiB of the whole file.",
+        "Send it when what is left will take about 20 s for each GiB of the whole file.",
     )
 
 

@@ -17,7 +17,7 @@ from holdall_service.operations.store.service import Service
 from holdall_service.protocol.limits import MIB, PART_BYTES
 from holdall_service.protocol.uploads import reading_seconds
 
-_READS_AHEAD, _COPIES_AT_ONCE = 3, 8
+_READS_AHEAD, _COPIES_AT_ONCE = 4, 8
 _POLL_SECONDS = 0.05
 
 
@@ -56,7 +56,7 @@ def read(service: Service, upload: UploadItem, *, patience: float) -> Generator[
 
 def _contents(service: Service, upload: UploadItem, patience: float) -> Generator[bytes, None, None]:
     last_read_at = time.monotonic()
-    deadline = last_read_at + patience + 2 * reading_seconds(upload.size)
+    deadline = last_read_at + patience + 3 * reading_seconds(upload.size)
 
     def content_of(number: int) -> bytes:
         nonlocal last_read_at
