@@ -33,7 +33,7 @@ async def together(work: Iterable[Coroutine[Any, Any, object]]) -> None:
         raise first from first.__cause__
 
 
-async def until(event: asyncio.Event, work: Awaitable[None]) -> None:
+async def until(event: asyncio.Event, work: Awaitable[object]) -> None:
     """Waits for the work, but cancels it if the event comes first."""
     working, waiting = asyncio.ensure_future(work), asyncio.create_task(event.wait())
     try:
