@@ -340,7 +340,7 @@ export interface paths {
         };
         /**
          * Follow Link
-         * @description A small workspace file's `url`. The link is its own authority, for 15 minutes.
+         * @description The `url` of a file that has no object of its own. The link is its own authority, for 15 minutes.
          */
         get: operations["follow_link"];
         put?: never;
@@ -636,6 +636,46 @@ export interface paths {
          * @description Short-lived links to the objects that a snapshot names. Range works.
          */
         post: operations["link_objects"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/workspace/base": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Base
+         * @description The blocks of a path's last version, which a patch can copy and so need not send.
+         */
+        get: operations["get_base"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/sessions/{session_id}/workspace/blocks": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Blocks
+         * @description The blocks of an object that a snapshot has `in_blocks`, and the packs that hold them.
+         */
+        get: operations["get_blocks"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1096,6 +1136,22 @@ export interface components {
             /** Files */
             files: components["schemas"]["NewFile"][];
         };
+        /**
+         * BlockTable
+         * @description All null if the version is not stored as blocks.
+         */
+        BlockTable: {
+            /**
+             * Sha256
+             * @description Of the version, if it was asked for by path.
+             */
+            sha256?: string | null;
+            /**
+             * Table
+             * @description Base64. A pack's object is `p` and its name.
+             */
+            table?: string | null;
+        };
         /** Body_upload_by_form */
         Body_upload_by_form: {
             /**
@@ -1312,6 +1368,12 @@ export interface components {
             sha256: {
                 [key: string]: string;
             };
+            /**
+             * Still Sending
+             * @description Completes nothing, but starts verifying the parts as they arrive. Send it when what is left will take about 20 s for each GiB of the whole file.
+             * @default false
+             */
+            still_sending: boolean;
         };
         /** Config */
         Config: {
@@ -1745,6 +1807,11 @@ export interface components {
              * @description With `inline`: up to 1 MiB, as base64.
              */
             content?: string | null;
+            /**
+             * Blocks
+             * @description If it is stored as blocks: the object to ask for its table.
+             */
+            blocks?: string | null;
         };
         /** LinkedImage */
         LinkedImage: {
@@ -1967,6 +2034,11 @@ export interface components {
              * @description A short-lived link to this version that needs no header.
              */
             url: string;
+            /**
+             * Blocks
+             * @description If it is stored as blocks: the object to ask for its table.
+             */
+            blocks?: string | null;
         };
         /**
          * ModelLimits
@@ -2099,6 +2171,8 @@ export interface components {
              * @description If the session has these bytes, none are sent.
              */
             sha256?: string | null;
+            /** @description For a workspace: send the file as blocks. */
+            patch?: components["schemas"]["Patch"] | null;
         };
         /** NewFork */
         NewFork: {
@@ -2266,6 +2340,19 @@ export interface components {
             headers: {
                 [key: string]: string;
             };
+        };
+        /** Patch */
+        Patch: {
+            /**
+             * Size
+             * @description Of the patch, which is what is uploaded.
+             */
+            size: number;
+            /**
+             * Base
+             * @description The version whose blocks it copies.
+             */
+            base?: string | null;
         };
         /**
          * PathEvent
@@ -2640,6 +2727,12 @@ export interface components {
              * @description Files, links and folders, without the uploads.
              */
             entries: components["schemas"]["WorkspaceEntry"][];
+            /**
+             * In Blocks
+             * @description The objects that are quicker to fetch as blocks.
+             * @default []
+             */
+            in_blocks: string[];
             /**
              * Since
              * @description If set, the lists have only what changed after this event.
@@ -4482,6 +4575,90 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Links"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    get_base: {
+        parameters: {
+            query: {
+                path: string;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlockTable"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    get_blocks: {
+        parameters: {
+            query: {
+                object: string;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["BlockTable"];
                 };
             };
             /** @description Parameters that failed validation. */
