@@ -20,12 +20,11 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`seconds` is the run's whole time unless given. `figures` go into the report as they are."""
+    """`figures` go into the report as they are."""
 
     run: Run
     peers: list[Run]
     goals: list[Goal]
-    seconds: float | None = None
     figures: dict[str, float] = field(default_factory=dict)
     others: dict[str, tuple[Run, list[Run]]] = field(default_factory=dict)
     """Further work that it timed, by name: Holdall's run and the peers'."""
@@ -33,7 +32,7 @@ class Result:
     def entry(self) -> dict[str, Any]:
         peer, peer_counts = fastest(self.peers), fastest(self.peers).counts()
         return {
-            "seconds": round(self.seconds or self.run.seconds, 3),
+            "seconds": round(self.run.seconds, 3),
             "peer": peer.label,
             "peer_seconds": round(peer.seconds, 3),
             **self.run.counts(),

@@ -35,7 +35,7 @@ def entries():
         "unchanged pull",
     )
     figures = {f"{call} at 50000": 7 for call in calls}
-    figures |= {"ready_seconds": 88, "local_mode_seconds": 9, "sweeper_usd": 0.5}
+    figures |= {"local_mode_seconds": 88, "sweeper_usd": 0.5}
     for sessions in (1000, 100_000, 10_000_000):
         figures |= {f"{part}_usd_for_{sessions}": 1 for part in ("requests", "storage", "transfer")}
     run = {"started": "monday", "cores": 64, "python": "3.99"}
@@ -61,7 +61,7 @@ def test_a_whole_run_fills_both_pages_and_the_chart(root, entries):
     found = texts(root)
     assert "| Pull them | 33.00 s | tar + zstd 22.00 s |\n" in found[README]
     assert "| Pull them † | 33.00 s | tar + zstd 22.00 s | 1.50 |\n" in found[PAGE]
-    assert "`ready` | 88.00 s |" in found[PAGE]
+    assert "`holdall dev` | 88.00 s |" in found[PAGE]
     assert "| 1,000 | $1.50 | $1.00 | $1.00 | $3.50 |\n" in found[PAGE]
     assert "64 cores" in found[PAGE]
     assert "tar + zstd 22.00 s" in ElementTree.fromstring(found[CHART]).itertext()

@@ -4,6 +4,9 @@ import zlib
 
 import pytest
 
+from holdall_service.aws.bucket import Missing
+from holdall_service.operations.store.session import Session
+from holdall_service.operations.uploads import patches, settlement
 from holdall_service.protocol import blocks
 from tests.support import backstage, zips
 from tests.support.history import fork, get, post, read
@@ -193,3 +196,18 @@ def test_padded_blocks_are_refused_or_charged(session):
         session.change({"path": "db", "upload_id": upload["upload_id"]})
     more_stored = len(backstage.stored_bytes(session, "blocks")) - stored
     assert more_stored <= session.info()["bytes"] - charged + 10_000
+
+
+def test_a_second_verifier_that_fails_spares_what_the_first_has_staged(session, stack, adjust, monkeypatch):
+    adjust(verified_in_request_bytes=0)
+    applied = patches.applied
+
+    def overtaken(service, upload, patch):
+        settlement.settle(Session.of(service, upload), {upload.upload_id: applied(service, upload, patch)})
+        raise Missing
+
+    monkeypatch.setattr(patches, "applied", overtaken)
+    upload = staged(session, FIRST, patch_of(FIRST))
+    stack.wait_idle()
+    session.change({"path": "db", "upload_id": upload["upload_id"]})
+    assert read(session, "db") == FIRST

@@ -65,7 +65,7 @@ def _revisit_upload(service: Service, upload: UploadItem) -> None:
         unused = Refusal(
             Code.UPLOAD_EXPIRED, "No workspace change took it in 24 hours. Upload the file again."
         )
-        settlement.settle(session, {upload.upload_id: unused})
+        settlement.settle(session, {upload.upload_id: unused}, even_staged=True)
         return
     [upload] = ingest.advance(session, [upload])
     if upload.state != "pending":

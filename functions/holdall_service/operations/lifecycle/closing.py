@@ -44,7 +44,7 @@ def close(session: Session, *, if_quiet_since: float | None = None) -> None:
 def _cancel_uploads(service: Service, job: Job) -> None:
     uploads = items_of(service, job.sid, keys.UPLOAD, UploadItem)
     outcomes = {upload.upload_id: session_closed() for upload in uploads if not upload.settled}
-    settlement.settle(Session.of(service, job), outcomes)
+    settlement.settle(Session.of(service, job), outcomes, even_staged=True)
 
 
 def _clean(service: Service, job: Job) -> None:

@@ -158,8 +158,13 @@ def _verify_early(service: Service, upload: UploadItem) -> None:
 
 
 def _give_up(service: Service, job: Job) -> None:
+    session = Session.of(service, job)
+    if any(each.state == "pending" for each in settlement.load(session, [job.subject]).values()):
+        # It was only being read early, and gets another job once it has arrived.
+        early_reading.stop(session, job.subject)
+        return
     unread = Refusal(Code.INTERNAL, "The service could not read the uploaded bytes. Upload them again.")
-    settlement.settle(Session.of(service, job), {job.subject: unread})
+    settlement.settle(session, {job.subject: unread})
 
 
 VERIFY = jobs.Task(_verify, _give_up)

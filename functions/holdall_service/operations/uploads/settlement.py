@@ -80,9 +80,16 @@ def take_staged(draft: Draft, upload: UploadItem, *, keep_object: bool) -> None:
 
 
 def settle(
-    session: Session, outcomes: Mapping[str, Finding], *, hashes: Mapping[str, str] | None = None
+    session: Session,
+    outcomes: Mapping[str, Finding],
+    *,
+    hashes: Mapping[str, str] | None = None,
+    even_staged: bool = False,
 ) -> dict[str, UploadItem]:
-    """Records what was found for each upload that is still unsettled, and removes unwanted objects."""
+    """Records what was found for each upload that is still unread, and removes unwanted objects.
+
+    `even_staged` is for ending uploads. A verifier that lost to another must not fail what that has staged.
+    """
 
     def plan(draft: Draft, group: Sequence[str]) -> dict[str, UploadItem]:
         uploads = load(session, group)
@@ -91,7 +98,7 @@ def settle(
         unsettled = [
             upload
             for upload in map(uploads.__getitem__, group)
-            if upload.unread or (upload.staged and isinstance(outcomes[upload.upload_id], Refusal))
+            if upload.unread or (upload.staged and even_staged)
         ]
         found = [_latest(upload, outcomes[upload.upload_id]) for upload in unsettled]
         stored = session.index.find(hash_key(each.sha256) for each in found if isinstance(each, Blob))

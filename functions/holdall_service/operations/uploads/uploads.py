@@ -79,7 +79,7 @@ def cancel(session: Session, caller: Caller, upload_id: str) -> None:
 def cancel_unfinished(session: Session, caller: Caller, upload_ids: Sequence[str]) -> dict[str, UploadItem]:
     _require(session, caller, upload_ids)
     cancelled = Refusal(Code.UPLOAD_CANCELLED, "The upload was cancelled.")
-    return settlement.settle(session, dict.fromkeys(upload_ids, cancelled))
+    return settlement.settle(session, dict.fromkeys(upload_ids, cancelled), even_staged=True)
 
 
 def store(
