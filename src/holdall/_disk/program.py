@@ -65,6 +65,18 @@ class Program:
         with self._root.opened(path) as (descriptor, _):
             return b"".join(pieces(descriptor, offset, offset + size)), Stamp.of(os.fstat(descriptor))
 
+    def block_offsets(self, path: str) -> dict[bytes, int]:
+        # Imported here, since most calls need neither and the process must start quickly.
+        from holdall._disk.cutting import blocks_of
+        from holdall_service.protocol.blocks import digest
+
+        offsets, offset = {}, 0
+        with self._root.opened(path) as (descriptor, stamp):
+            for block in blocks_of(pieces(descriptor, 0, stamp.size)):
+                offsets[digest(block)] = offset
+                offset += len(block)
+        return offsets
+
     def is_journal(self, path: str) -> bool:
         """Whether a path that is named like a SQLite journal really is one."""
         database = path.rpartition("-")[0]

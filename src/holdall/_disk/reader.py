@@ -12,10 +12,10 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import holdall_service
 from holdall._disk.program import Captured
 from holdall._disk.stamps import Stamp
 from holdall._errors import LocalFileError
@@ -26,6 +26,7 @@ if sys.platform == "linux":
 
 # Isolated and without `site`: no file in the workspace can pose as a module, and it starts in milliseconds.
 _START = "import sys; sys.path += sys.argv[3:]; from holdall._disk.program import main; main(*sys.argv[1:3])"
+_PACKAGES = ("holdall", "holdall_service", "isal", "xxhash", "pyfastcdc", "typing_extensions")
 _PIPE_BYTES = 1024 * 1024
 _CALL_BYTES, _CALL_FILES = 2 * _PIPE_BYTES, 256
 
@@ -84,6 +85,11 @@ class Reader:
             raise result
         return result
 
+    def block_offsets(self, path: str) -> dict[bytes, int] | OSError:
+        """Where each of the file's blocks begins, by digest."""
+        result: dict[bytes, int] | OSError = self._call("block_offsets", [path])[0]
+        return result
+
     def journals(self, paths: Sequence[str]) -> dict[str, bool | OSError]:
         """Whether each of these paths, which are named like SQLite's journals, really is one."""
         return dict(zip(paths, self._call("is_journal", paths), strict=True))
@@ -111,7 +117,8 @@ class Reader:
         return results
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        packages = Path(__file__).parents[2], Path(holdall_service.__file__).parents[1]
+        specs = filter(None, map(find_spec, _PACKAGES))
+        packages = dict.fromkeys(Path(each.origin or "").parents[1 if each.parent else 0] for each in specs)
         command = [_python(), "-I", "-S", "-c", _START, *map(str, (self.folder, self._scratch, *packages))]
         try:
             # In a process session of its own, so that Ctrl-C does not reach it and we decide when it ends.
