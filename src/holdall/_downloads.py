@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import BinaryIO
 
 import httpx
 
+from holdall._blocks import InBlocks
 from holdall._destinations import Destination
 from holdall._errors import (
     ConnectionFailed,
@@ -23,6 +25,7 @@ from holdall._errors import (
 from holdall._http import Api, refusal_in
 from holdall._progress import Meter, OnProgress
 from holdall._retries import Backoff
+from holdall._tasks import to_thread_uncancelled
 from holdall_service.protocol.limits import MIB
 
 _WRITE_BYTES = MIB
@@ -37,6 +40,8 @@ class RemoteFile:
     fresh_url: Callable[[], Awaitable[str]]
     offset: int | None = None
     """If set, only the `size` bytes from here in the object are wanted."""
+    in_blocks: InBlocks | None = None
+    """If set, the bytes come from there. The link would make the service assemble the file."""
 
 
 async def fetched(api: Api, stored: RemoteFile) -> bytes:
@@ -68,15 +73,36 @@ class Download:
     async def run(self) -> None:
         while piece := await asyncio.to_thread(self._file.read, _WRITE_BYTES):
             self._digest.update(piece)
+        in_blocks = self._stored.in_blocks
         # The second try starts from nothing, in case the bytes left by an earlier process were at fault.
         for _ in range(2):
             self._meter.set(self._file.tell())
-            await self._fetch_rest()
+            await (self._fetch_blocks(in_blocks) if in_blocks else self._fetch_rest())
             hash_is_right = self._stored.sha256 in (None, self._digest.hexdigest())
             if hash_is_right and self._file.tell() == self._stored.size:
                 return
             self._start_over()
+        if in_blocks:
+            # An erased block reads as a wrong one. Asking for a link then fails with the reason.
+            await self._stored.fresh_url()
         raise CorruptDownload(f"The bytes received for {self._stored.name} are not those that were stored.")
+
+    async def _fetch_blocks(self, in_blocks: InBlocks) -> None:
+        """Ends early at a wrong block."""
+        start, received = self._stored.offset or 0, self._file.tell()
+        if received >= self._stored.size:
+            return
+        try:
+            with suppress(CorruptDownload):
+                async with aclosing(in_blocks.read(start + received, start + self._stored.size)) as windows:
+                    async for pieces in windows:
+                        await to_thread_uncancelled(self._append, *pieces)
+                        self._meter.set(self._file.tell())
+        except NotFound:
+            await self._stored.fresh_url()
+            raise
+        # If the hash turns out wrong, a local block may have had the digest of another.
+        in_blocks.forget_old_file()
 
     async def _fetch_rest(self) -> None:
         backoff = Backoff(self._api.retries)
@@ -135,9 +161,10 @@ class Download:
             self._append(gathered)
         self._meter.set(self._file.tell())
 
-    def _append(self, piece: bytearray) -> None:
-        self._file.write(piece)
-        self._digest.update(piece)
+    def _append(self, *pieces: bytearray | memoryview) -> None:
+        for piece in pieces:
+            self._file.write(piece)
+            self._digest.update(piece)
 
     def _start_over(self) -> None:
         self._file.seek(0)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from holdall._arguments import At, StoredPath, path_of, point_or_now
+from holdall._blocks import in_blocks
 from holdall._destinations import Destination, Where
 from holdall._downloads import RemoteFile, fetched, saved
 from holdall._errors import Conflict
@@ -196,7 +197,12 @@ class AsyncFiles(AsyncSearch):
 
         assert entry.url, "a file has a link"
         return RemoteFile(
-            name=entry.path, size=entry.size, sha256=entry.sha256, url=entry.url, fresh_url=fresh_url
+            name=entry.path,
+            size=entry.size,
+            sha256=entry.sha256,
+            url=entry.url,
+            fresh_url=fresh_url,
+            in_blocks=in_blocks(self._api, self._workspace_route, entry.blocks),
         )
 
 

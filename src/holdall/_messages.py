@@ -50,7 +50,8 @@ async def prompt(api: Api, route: str, syncer: Syncer, wanted: NewProjection) ->
     async def project() -> list[dict[str, Any]]:
         projection = await api.post(f"{route}/projection", Projection, body)
         await side_by_side(
-            _fill_in_images(api, projection), syncer.place(projection.workspace_id, projection.files)
+            _fill_in_images(api, projection),
+            syncer.place(projection.workspace_id, projection.files, in_blocks=projection.in_blocks),
         )
         return projection.messages
 

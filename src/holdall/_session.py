@@ -12,6 +12,7 @@ from typing import Any, Literal
 from holdall import _archives, _copies, _messages
 from holdall._archives import OnBuild
 from holdall._arguments import At, FileId, checked_id, id_of, ids_of, patterns, point_or_now, words
+from holdall._blocks import in_blocks
 from holdall._destinations import Destination, Where
 from holdall._downloads import RemoteFile, fetched, saved
 from holdall._errors import InvalidRequest
@@ -363,7 +364,12 @@ class AsyncSession(AsyncHistory, AsyncSharing):
             return (await self.meta(attachment_id, version=meta.version)).url
 
         return RemoteFile(
-            name=meta.name, size=meta.size, sha256=meta.sha256, url=meta.url, fresh_url=fresh_url
+            name=meta.name,
+            size=meta.size,
+            sha256=meta.sha256,
+            url=meta.url,
+            fresh_url=fresh_url,
+            in_blocks=in_blocks(self._api, self._workspace_route, meta.blocks),
         )
 
     def _artifact(self, attachment_id: FileId) -> str:

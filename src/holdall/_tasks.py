@@ -1,8 +1,8 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable
-from contextlib import aclosing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 First = TypeVar("First")
@@ -31,6 +31,42 @@ async def together(work: Iterable[Coroutine[Any, Any, object]]) -> None:
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
         raise first from first.__cause__
+
+
+@asynccontextmanager
+async def in_order(
+    work: Iterable[Callable[[], Coroutine[Any, Any, Item]]], *, slots: asyncio.Semaphore
+) -> AsyncIterator[AsyncIterator[Item]]:
+    """Runs ahead, and gives the results in order. Each holds a slot until the next one is asked for."""
+    begun: asyncio.Queue[asyncio.Task[Item] | None] = asyncio.Queue()
+    holding: set[asyncio.Task[Item]] = set()
+
+    async def begin() -> None:
+        try:
+            for each in work:
+                await slots.acquire()
+                holding.add(task := asyncio.create_task(each()))
+                begun.put_nowait(task)
+        finally:
+            begun.put_nowait(None)
+
+    async def results() -> AsyncGenerator[Item, None]:
+        while task := await begun.get():
+            yield await task
+            holding.remove(task)
+            slots.release()
+        await beginning
+
+    beginning = asyncio.create_task(begin())
+    try:
+        async with aclosing(results()) as items:
+            yield items
+    finally:
+        beginning.cancel()
+        for task in holding:
+            task.cancel()
+            slots.release()
+        await asyncio.gather(beginning, *holding, return_exceptions=True)
 
 
 async def until(event: asyncio.Event, work: Awaitable[object]) -> None:

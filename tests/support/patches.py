@@ -3,6 +3,7 @@
 import base64
 import random
 
+from holdall._disk.cutting import blocks_of
 from holdall_service.protocol import blocks
 from tests.support.tenants import eventually, ok, sha256
 
@@ -19,10 +20,18 @@ def base_of(session, path):
     return base["sha256"], blocks.blocks_in(base64.b64decode(base["table"])) if base["table"] else []
 
 
-def patch_of(data, base_blocks=()):
-    """In blocks of one size, which is enough for an append or a change in place."""
+def of_one_size(data):
+    """Enough for an append or a change in place."""
+    return (data[start : start + BLOCK] for start in range(0, len(data), BLOCK))
+
+
+def by_content(data):
+    return blocks_of([data])
+
+
+def patch_of(data, base_blocks=(), cut=of_one_size):
     known, records = {block.digest: place for place, block in enumerate(base_blocks)}, []
-    for piece in (data[start : start + BLOCK] for start in range(0, len(data), BLOCK)):
+    for piece in cut(data):
         if (place := known.get(blocks.digest(piece))) is not None:
             records.append(blocks.RECORD.pack(blocks.COPY, place, 1))
         else:
@@ -47,7 +56,7 @@ def staged(session, data, patch, base=None):
     return eventually(lambda: (now := session.status(upload))["state"] in ("staged", "failed") and now)
 
 
-def write_large(session, path, data):
+def write_large(session, path, data, cut=of_one_size):
     base, base_blocks = base_of(session, path)
-    upload = staged(session, data, patch_of(data, base_blocks), base)
+    upload = staged(session, data, patch_of(data, base_blocks, cut), base)
     return session.change({"path": path, "upload_id": upload["upload_id"]})[0]["attachment_id"]

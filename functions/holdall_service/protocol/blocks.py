@@ -85,14 +85,17 @@ def table_of(blocks: Sequence[Block]) -> bytes:
     )
 
 
-def blocks_in(table: bytes) -> list[Block]:
+def packs_in(table: bytes) -> list[str]:
     stored_format, count = _HEADER.unpack_from(table)
     if stored_format != _FORMAT:
         raise ValueError(f"This table of blocks has format {stored_format}, from a later Holdall. Upgrade.")
-    rows_at = _HEADER.size + count * _PACK.size
-    packs = [
-        pack_name(each.hex(), number) for each, number in _PACK.iter_unpack(table[_HEADER.size : rows_at])
-    ]
+    named = table[_HEADER.size : _HEADER.size + count * _PACK.size]
+    return [pack_name(each.hex(), number) for each, number in _PACK.iter_unpack(named)]
+
+
+def blocks_in(table: bytes) -> list[Block]:
+    packs = packs_in(table)
+    rows_at = _HEADER.size + len(packs) * _PACK.size
     return [
         Block(each, size, packs[pack], offset, packed_size)
         for each, size, pack, offset, packed_size in _ROW.iter_unpack(table[rows_at:])

@@ -77,4 +77,5 @@ class Projection(BaseModel):
     )
     images: list[LinkedImage] = Field(description="Empty without `link_images`.")
     files: list[WorkspaceFile] = Field(description="What must lie under `root` for the paths to hold.")
+    in_blocks: list[str] = Field([], description="The objects that are quicker to fetch as blocks.")
     workspace_id: str

@@ -142,6 +142,7 @@ class Snapshot(BaseModel):
     in_blocks: list[str] = Field([], description="The objects that are quicker to fetch as blocks.")
     since: int | None = Field(None, description="If set, the lists have only what changed after this event.")
     removed: list[str] = Field([], description="With `since`: paths that may have been there, and are not.")
+    links: dict[str, str] = Field({}, repr=False, description="If asked for and few: a link to each object.")
 
 
 class BlockTable(BaseModel):
@@ -149,6 +150,9 @@ class BlockTable(BaseModel):
 
     sha256: str | None = Field(None, description="Of the version, if it was asked for by path.")
     table: str | None = Field(None, repr=False, description="Base64. A pack's object is `p` and its name.")
+    links: dict[str, str] = Field(
+        {}, repr=False, description="If asked for by object and few: each pack's link."
+    )
 
 
 class WantedLinks(BaseModel):

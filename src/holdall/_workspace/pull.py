@@ -9,6 +9,7 @@ from collections.abc import Iterable, Set
 from contextlib import suppress
 from pathlib import Path
 
+from holdall._blocks import OldFile
 from holdall._disk.stamps import Stamp
 from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
@@ -64,6 +65,14 @@ class Pull:
         offers.check_writable(wanted)
         self._awaited = {each.path: each for each in wanted}
         return [file for file in offers.files if file.path in self._awaited]
+
+    def old_files(self) -> dict[str, OldFile]:
+        """After `begin`: the files that are to be replaced, and so may have blocks of their new versions."""
+        return {
+            path: OldFile(self._local.reader, path)
+            for path, each in self._awaited.items()
+            if each.replaces and each.replaces.is_file
+        }
 
     def prepare(self, differing: Set[str]) -> None:
         """Chooses the times, and makes the folders and links. `differing` is from `Local.differing`."""

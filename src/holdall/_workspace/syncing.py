@@ -1,7 +1,7 @@
 """Running a push or a pull: locking the folder, loading its state, and connecting the other modules."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence, Set
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence, Set
 from contextlib import asynccontextmanager, suppress
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from holdall._errors import CorruptDownload, Forbidden, LocalFileError, NotFound, local_file
 from holdall._http import Api
+from holdall._objects import Objects
 from holdall._progress import Meter, OnProgress
 from holdall._tasks import side_by_side, to_thread_uncancelled
 from holdall._uploads.uploader import Uploader
@@ -150,7 +151,14 @@ class Syncer:
                 snapshot = unused.pop() if unused else await self._listing(since=None)
                 try:
                     offers = await to_thread_uncancelled(offers_in, snapshot, local.state, differing)
-                    await self._fetch(pull, offers, differing, progress)
+                    await self._fetch(
+                        pull,
+                        offers,
+                        differing,
+                        in_blocks=snapshot.in_blocks,
+                        links=snapshot.links,
+                        progress=progress,
+                    )
                 except WholeListingNeeded:
                     return await restore(pull)
                 return snapshot.cursor, offers
@@ -163,7 +171,9 @@ class Syncer:
             local.state.compact()
         return pull.report()
 
-    async def place(self, workspace_id: str, files: Sequence[WorkspaceFile]) -> None:
+    async def place(
+        self, workspace_id: str, files: Sequence[WorkspaceFile], *, in_blocks: Collection[str]
+    ) -> None:
         """Puts exactly these bytes, read-only, at their paths."""
         if files:
             self.make_folder()
@@ -171,7 +181,9 @@ class Syncer:
                 await to_thread_uncancelled(local.load_state, workspace_id)
                 async with self._pulling(local, force=True) as pull:
                     offers = Offers(arrivals_of(files, []), files)
-                    await self._fetch(pull, offers, differing=local.state.files.keys(), progress=None)
+                    await self._fetch(
+                        pull, offers, local.state.files.keys(), in_blocks=in_blocks, links={}, progress=None
+                    )
                 local.state.compact()
             paths = {file.path for file in files}
             for path, reason in (each for each in pull.report().skipped if each.path in paths):
@@ -206,7 +218,7 @@ class Syncer:
         return snapshot, differing
 
     async def _listing(self, *, since: int | None) -> Snapshot:
-        return await self.api.get(f"{self.route}/files", Snapshot, {"since": since})
+        return await self.api.get(f"{self.route}/files", Snapshot, {"since": since, "links": True})
 
     def _pulled_note(self, cursor: int) -> dict[str, object]:
         return {"cursor": cursor, "include": list(self.include)}
@@ -222,11 +234,25 @@ class Syncer:
         remove_scratch(self.folder / INCOMING)
 
     async def _fetch(
-        self, pull: Pull, offers: Offers, differing: Set[str], progress: OnProgress | None
+        self,
+        pull: Pull,
+        offers: Offers,
+        differing: Set[str],
+        *,
+        in_blocks: Collection[str],
+        links: Mapping[str, str],
+        progress: OnProgress | None,
     ) -> None:
         wanted = await to_thread_uncancelled(pull.begin, offers)
         meter = Meter(sum(file.size for file in wanted), progress)
-        fetcher = Fetcher(self.api, self.route, scratch=pull.placer.scratch, meter=meter, deliver=pull.place)
+        fetcher = Fetcher(
+            Objects(self.api, self.route, links),
+            in_blocks=set(in_blocks),
+            old_files=pull.old_files(),
+            scratch=pull.placer.scratch,
+            meter=meter,
+            deliver=pull.place,
+        )
         await fetcher.fetch(wanted, prepare=partial(pull.prepare, differing))
 
     def _sender(self, local: Local, node_id: str | None, progress: OnProgress | None) -> Sender:

@@ -69,9 +69,11 @@ async def recover_changes(session: ToChange, body: Unanswered) -> Recovered:
 async def get_snapshot(
     session: ToRead,
     since: Annotated[int | None, Query(ge=0, description="The cursor of the last snapshot applied.")] = None,
+    links: Annotated[bool, Query(description="Also link to the objects, if they are few.")] = False,
 ) -> Response:
     """Every file and upload at one sequence, with where its bytes lie."""
-    return as_json(pulling.snapshot(session, since=since))
+    listed = pulling.snapshot(session, since=since)
+    return as_json(pulling.with_links(session, listed) if links else listed)
 
 
 @router.post("/sessions/{session_id}/workspace/links")

@@ -72,6 +72,7 @@ def project(session: Session, wanted: NewProjection, *, seconds: float) -> Proje
         ],
         images=_links(session, wanted, turns),
         files=sorted(pulling.located(entry, entry.cited_path) for entry in cited.values()),
+        in_blocks=pulling.in_blocks(cited.values()),
         workspace_id=pulling.info(session).workspace_id,
     )
 

@@ -1,7 +1,7 @@
 """What a client needs to restore a workspace: where each file's bytes lie, and links to those objects."""
 
 import base64
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from holdall_service.aws.bucket import Missing
 from holdall_service.items import keys
@@ -12,6 +12,7 @@ from holdall_service.operations.files.links import to_blocks
 from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import settlement
+from holdall_service.protocol import blocks
 from holdall_service.protocol.workspaces import (
     BlockTable,
     Links,
@@ -23,6 +24,8 @@ from holdall_service.protocol.workspaces import (
 
 _AREAS = {"b": keys.BUNDLES, "o": keys.OBJECTS, "p": keys.BLOCKS}
 _FEW_EVENTS = 256
+# Signing this many unasked takes less time than the request that it may save.
+_FEW_LINKS = 64
 
 
 def info(session: Session) -> WorkspaceInfo:
@@ -62,10 +65,19 @@ def _snapshot(
         cursor=session.head.sequence,
         files=[located(entry, path) for path, entry in by_path.items()],
         entries=rows,
-        in_blocks=list({name for entry in by_path.values() if (name := views.blocks_of(entry))}),
+        in_blocks=in_blocks(by_path.values()),
         since=since,
         removed=[each.path for each in latest if each.path and not each.present],
     )
+
+
+def with_links(session: Session, listed: Snapshot) -> Snapshot:
+    listed.links = _few_links(session, {each.object for each in listed.files}.difference(listed.in_blocks))
+    return listed
+
+
+def in_blocks(entries: Iterable[FileEntry]) -> list[str]:
+    return sorted({name for entry in entries if (name := views.blocks_of(entry))})
 
 
 def located(entry: FileEntry, path: str) -> WorkspaceFile:
@@ -90,28 +102,42 @@ def table_at(session: Session, path: str) -> BlockTable:
         entry
         and entry.holds_bytes
         and entry.content.in_blocks
-        and (table := table_of(session, entry.content.object_id).table)
+        and (table := _table(session, entry.content.object_id))
     ):
-        return BlockTable(sha256=entry.content.sha256, table=table)
+        return BlockTable(sha256=entry.content.sha256, table=base64.b64encode(table).decode())
     return BlockTable()
 
 
 def table_of(session: Session, upload_id: str) -> BlockTable:
-    try:
-        table = session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
-    except Missing:
+    if not (table := _table(session, upload_id)):
         return BlockTable()
-    return BlockTable(table=base64.b64encode(table).decode())
+    packs = [f"p{each}" for each in blocks.packs_in(table)]
+    return BlockTable(table=base64.b64encode(table).decode(), links=_few_links(session, packs))
+
+
+def _table(session: Session, upload_id: str) -> bytes | None:
+    try:
+        return session.service.bucket.read(block_files.table_key(session.head.sid, upload_id))
+    except Missing:
+        return None
 
 
 def links(session: Session, objects: Collection[str], *, api_url: str) -> Links:
     """Each link is under the session's own prefix, whatever is asked for."""
     own = {name[1:] for name in objects if name[0] == "o"} if session.head.block_bytes else set()
-    in_blocks = own - {each for each, upload in settlement.load(session, own).items() if not upload.is_patch}
+    patched = own - {each for each, upload in settlement.load(session, own).items() if not upload.is_patch}
 
     def link(name: str) -> str:
-        if name[1:] in in_blocks:
-            return to_blocks(session, name[1:], api_url=api_url)
-        return session.service.presigner.download(keys.in_bucket(_AREAS[name[0]], session.head.sid, name[1:]))
+        return (
+            to_blocks(session, name[1:], api_url=api_url) if name[1:] in patched else _signed(session, name)
+        )
 
     return Links(links={name: link(name) for name in objects})
+
+
+def _few_links(session: Session, objects: Collection[str]) -> dict[str, str]:
+    return {name: _signed(session, name) for name in objects} if len(objects) <= _FEW_LINKS else {}
+
+
+def _signed(session: Session, name: str) -> str:
+    return session.service.presigner.download(keys.in_bucket(_AREAS[name[0]], session.head.sid, name[1:]))
