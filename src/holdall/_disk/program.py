@@ -6,12 +6,15 @@ import os
 import pickle
 import sys
 from contextlib import closing, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from holdall._disk import databases
 from holdall._disk.passes import HEAD_BYTES, Pass, confirmed_pass, one_pass, pieces, stamp_between_writes
 from holdall._disk.root import Root
 from holdall._disk.stamps import Stamp, has_a_writer
+
+if TYPE_CHECKING:
+    from holdall._disk.drafts import Wanted, Written
 
 
 class Captured(NamedTuple):
@@ -76,6 +79,11 @@ class Program:
                 offsets[digest(block)] = offset
                 offset += len(block)
         return offsets
+
+    def write_drafts(self, folder: str, wanted: "list[Wanted]") -> "list[Written]":
+        from holdall._disk.drafts import write_all
+
+        return write_all(self._root.path, folder, wanted)
 
     def is_journal(self, path: str) -> bool:
         """Whether a path that is named like a SQLite journal really is one."""

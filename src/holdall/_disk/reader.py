@@ -16,6 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from holdall._disk.drafts import Wanted, Written
 from holdall._disk.program import Captured
 from holdall._disk.stamps import Stamp
 from holdall._errors import LocalFileError
@@ -88,6 +89,13 @@ class Reader:
     def block_offsets(self, path: str) -> dict[bytes, int] | OSError:
         """Where each of the file's blocks begins, by digest."""
         result: dict[bytes, int] | OSError = self._call("block_offsets", [path])[0]
+        return result
+
+    def write_drafts(self, folder: str, wanted: list[Wanted]) -> list[Written]:
+        """As `drafts.write_all`, on another core."""
+        result: list[Written] | OSError = self._call("write_drafts", [folder], wanted)[0]
+        if isinstance(result, OSError):
+            raise result
         return result
 
     def journals(self, paths: Sequence[str]) -> dict[str, bool | OSError]:
