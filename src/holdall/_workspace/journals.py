@@ -78,6 +78,11 @@ def release(local: Local, paths: Iterable[str]) -> dict[str, str]:
     return {path: reason for path, reason in reasons.items() if path in stored}
 
 
+def has_any(local: Local, path: str) -> bool:
+    """Whether something is named like a journal of this path. If not, the reader process need not start."""
+    return any(local.root.stamp(path + each) for each in SIDE_FILES)
+
+
 def beside(local: Local, path: str) -> dict[str, Stamp]:
     """The journals that lie beside this database, with their stamps."""
     found = local.reader.journals([path + each for each in SIDE_FILES])

@@ -9,15 +9,16 @@ import itertools
 import os
 import secrets
 import shutil
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from holdall._disk.databases import MAGIC
+from holdall._disk import drafts
+from holdall._disk.drafts import Packed, Wanted, Written
 from holdall._disk.stamps import IS_POSIX, Stamp
-from holdall._errors import local_file
+from holdall._errors import CorruptDownload, local_file
 from holdall._workspace import journals
 from holdall._workspace.local import Local, remove_scratch
 from holdall._workspace.scan import DRAFT_NAME
@@ -25,8 +26,9 @@ from holdall._workspace.state import KEEP_MODE, Known, mode_of
 from holdall_service.protocol.paths import FOLDER_MODE, STATE_FOLDER, all_folders_of
 
 INCOMING = f"{STATE_FOLDER}/incoming"
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
 _OWNER = 0o700
+# From this many files, the reader process saves more time by writing their drafts than it takes to start.
+_MANY_FILES = 500
 
 
 class Arrival(NamedTuple):
@@ -44,7 +46,18 @@ class Arrival(NamedTuple):
     """The stamp of what it overwrites. If the path no longer has that stamp, it is left alone."""
 
 
+class Draft(NamedTuple):
+    arrival: Arrival
+    name: str
+    """Its path within the workspace."""
+    known: Known
+    """The arrival's record, with the mode that the draft actually got."""
+    may_be_database: bool
+
+
 class Placer:
+    """One thread may make drafts while another does the rest."""
+
     def __init__(self, local: Local, *, force: bool) -> None:
         self._force = force
         self._local = local
@@ -53,6 +66,9 @@ class Placer:
         self._ready = {""}
         self._folder_times: dict[str, int] = {}
         self._numbers = itertools.count()
+        self._write_drafts: Callable[[str, list[Wanted]], list[Written]] = partial(
+            drafts.write_all, self._root.path
+        )
 
     def scratch(self) -> Path:
         """The folder for downloads and drafts. Made on first use, so an unchanged pull writes nothing."""
@@ -112,37 +128,80 @@ class Placer:
                     made[path] = self._make_ready(path)
         return made
 
-    def place(self, files: Iterable[tuple[Arrival, bytes | Path]], *, clock: int) -> dict[str, str | None]:
-        """Writes each file whole or not at all. Maps each path to None if it was written, or to why not."""
-        outcomes: dict[str, str | None] = {}
-        drafts, at_risk = [], []
-        for arrival, source in files:
-            draft = f"{self._drafts}/{next(self._numbers)}"
-            if arrival.replaces or not isinstance(source, bytes) or source.startswith(MAGIC):
-                at_risk.append(arrival.path)
+    def expect(self, count: int) -> None:
+        """Call it with the number of files to come."""
+        if count >= _MANY_FILES:
+            self._local.reader.start()
+            self._write_drafts = self._local.reader.write_drafts
+
+    def draft_packed(self, files: Sequence[tuple[Arrival, Packed]]) -> list[Draft]:
+        folder, made = self._drafts, []
+        wanted = [
+            (str(next(self._numbers)), packed, each.known.mode, each.is_umasked, each.mtime_ns)
+            for each, packed in files
+        ]
+        with local_file("write", self._local.folder / folder):
+            results = self._write_drafts(folder, wanted)
+        for (arrival, _), each, written in zip(files, wanted, results, strict=True):
+            if written is None:
+                raise CorruptDownload(
+                    f"The bytes received for {arrival.path} are not those that were stored."
+                )
+            if isinstance(written, OSError):
+                with local_file("write", self._local.folder / arrival.path):
+                    raise written
+            made.append(
+                Draft(arrival, f"{folder}/{each[0]}", _with_mode(arrival.known, written[0]), written[1])
+            )
+        return made
+
+    def draft_downloaded(self, arrival: Arrival, source: Path) -> Draft:
+        name = f"{self._drafts}/{next(self._numbers)}"
+        draft = self._local.folder / name
+        with local_file("write", self._local.folder / arrival.path):
+            # An empty file shows what the umask makes of the mode.
+            descriptor, mode = _create(str(draft), arrival, None)
+            os.close(descriptor)
+            source.replace(draft)
+            with suppress(OSError):
+                draft.chmod(mode)
+            _set_time(str(draft), arrival, None)
+        return Draft(arrival, name, _with_mode(arrival.known, mode), may_be_database=True)
+
+    def place_links(self, links: Iterable[Arrival], *, clock: int) -> dict[str, str | None]:
+        made, refused = [], {}
+        for each in links:
+            name = f"{self._drafts}/{next(self._numbers)}"
+            draft = self._local.folder / name
             try:
-                mode = _write(f"{self._root.path}/{draft}", arrival, source)
+                draft.symlink_to(each.target or "")
+                _set_time(str(draft), each, None)
+                made.append(Draft(each, name, each.known, may_be_database=False))
             except OSError as error:
-                if arrival.target is None:
-                    with local_file("write", self._local.folder / arrival.path):
-                        raise
-                outcomes[arrival.path] = f"a symbolic link cannot be made here: {error.strerror}"
-                continue
-            known = arrival.known
-            drafts.append((arrival, draft, known if mode == known.mode else known._replace(mode=mode)))
+                refused[each.path] = f"a symbolic link cannot be made here: {error.strerror}"
+        return refused | self.place(made, clock=clock)
+
+    def place(self, made: Sequence[Draft], *, clock: int) -> dict[str, str | None]:
+        """Puts each in place whole or not at all. Maps each path to None if it was written, or to why not."""
+        outcomes: dict[str, str | None] = {}
+        at_risk = [
+            each.arrival.path
+            for each in made
+            if each.arrival.replaces
+            or (each.may_be_database and journals.has_any(self._local, each.arrival.path))
+        ]
         # A program may have opened a file or a database at one of these paths during the download.
         for path, reason in journals.release(self._local, at_risk).items():
             if self._force:
                 self.remove(journals.beside(self._local, path))
             else:
                 outcomes[path] = reason
-        drafts = [each for each in drafts if each[0].path not in outcomes]
-        self._state.update(
-            arriving={arrival.path: [draft, known] for arrival, draft, known in drafts},
-            open_folders=self._folders_to_create(arrival.path for arrival, _, _ in drafts),
-        )
+        made = [each for each in made if each.arrival.path not in outcomes]
+        # The state logs plain tuples in less than half the time.
+        arriving = {arrival.path: [draft, tuple(known)] for arrival, draft, known, _ in made}
+        self._state.update(arriving=arriving, open_folders=self._folders_to_create(arriving))
         records = {}
-        for arrival, draft, known in drafts:
+        for arrival, draft, known, _ in made:
             path = arrival.path
             try:
                 stamp = self._move_in(arrival, draft, known)
@@ -153,8 +212,8 @@ class Placer:
             if stamp:
                 # If its time is in the past, any edit changes the stamp, even in this tick of the clock.
                 is_reliable = stamp.modified < clock and mode_of(stamp, known) == known.mode
-                records[path] = known._replace(stamp=list(stamp) if is_reliable else None)
-        self._state.update(files=records, arriving={arrival.path: None for arrival, _, _ in drafts})
+                records[path] = (*known[:4], list(stamp) if is_reliable else None, None)
+        self._state.update(files=records, arriving=dict.fromkeys(arriving))
         return outcomes
 
     def remove_empty_folders(self, *, keeping: Container[str] = ()) -> list[str]:
@@ -244,6 +303,7 @@ class Placer:
         try:
             name, folder = self._root.at(path)
             os.replace(source, name, dst_dir_fd=folder)
+            return Stamp.of(os.lstat(name, dir_fd=folder))
         except OSError as error:
             if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR):
                 return None
@@ -279,41 +339,12 @@ def _depth(arrival: Arrival) -> int:
     return arrival.path.count("/")
 
 
-def _write(draft: str, arrival: Arrival, source: bytes | Path) -> int:
-    """Writes the draft, and returns the mode that it actually got."""
-    mode = arrival.known.mode
-    if arrival.target is not None:
-        os.symlink(arrival.target, draft)
-    else:
-        descriptor, mode = _create(draft, arrival, None)
-        try:
-            # A buffered file would cost four more system calls.
-            while source and isinstance(source, bytes):
-                source = source[os.write(descriptor, source) :]
-        finally:
-            os.close(descriptor)
-        if isinstance(source, Path):
-            source.replace(draft)
-            with suppress(OSError):
-                os.chmod(draft, mode)
-    _set_time(draft, arrival, None)
-    return mode
+def _with_mode(known: Known, mode: int) -> Known:
+    return known if mode == known.mode else known._replace(mode=mode)
 
 
 def _create(name: str, arrival: Arrival, folder: int | None) -> tuple[int, int]:
-    """A new file's descriptor, and the mode that it actually got."""
-    wanted = arrival.known.mode
-    descriptor = os.open(name, _NEW_FILE, wanted, dir_fd=folder)
-    try:
-        mode = os.fstat(descriptor).st_mode & 0o777 if IS_POSIX else wanted
-        if mode != wanted and not arrival.is_umasked:
-            with suppress(OSError):
-                os.fchmod(descriptor, wanted)
-            mode = os.fstat(descriptor).st_mode & 0o777
-    except BaseException:
-        os.close(descriptor)
-        raise
-    return descriptor, mode
+    return drafts.create(name, arrival.known.mode, folder, is_umasked=arrival.is_umasked)
 
 
 def _set_time(name: str, arrival: Arrival, folder: int | None) -> None:

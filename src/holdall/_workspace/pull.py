@@ -10,11 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from holdall._blocks import OldFile
+from holdall._disk.drafts import Packed, unpacked
 from holdall._disk.stamps import Stamp
 from holdall._workspace import journals, mounts
 from holdall._workspace.local import Local
 from holdall._workspace.offers import Offers, is_as_offered, left_to_remember
-from holdall._workspace.placing import Arrival, Placer
+from holdall._workspace.placing import Arrival, Draft, Placer
 from holdall._workspace.reports import Pulled, Skipped, unreadable
 from holdall._workspace.rules import IGNORE_FILE, Rules, lets_secrets_through
 from holdall._workspace.scan import hash_of_target, stored_target
@@ -35,7 +36,7 @@ _DIFFERS = "differs here and in the session"
 
 
 class Pull:
-    """One pull: call `begin`, `prepare`, `place` as downloads arrive, and `end`. Every method blocks.
+    """One pull: call `begin`, `prepare`, `draft` and `place` as downloads arrive, and `end`. All block.
 
     `rules` come from the caller's options alone, never from an ignore file, which a pull could bring.
     """
@@ -64,15 +65,14 @@ class Pull:
         wanted = self._wanted(offers.arrivals.values())
         offers.check_writable(wanted)
         self._awaited = {each.path: each for each in wanted}
-        return [file for file in offers.files if file.path in self._awaited]
+        files = [file for file in offers.files if file.path in self._awaited]
+        self.placer.expect(len(files))
+        return files
 
-    def old_files(self) -> dict[str, OldFile]:
-        """After `begin`: the files that are to be replaced, and so may have blocks of their new versions."""
-        return {
-            path: OldFile(self._local.reader, path)
-            for path, each in self._awaited.items()
-            if each.replaces and each.replaces.is_file
-        }
+    def old_file(self, path: str) -> OldFile | None:
+        """The file that an awaited one is to replace, which may have some of its blocks."""
+        stamp = self._awaited[path].replaces
+        return OldFile(self._local.reader, path) if stamp and stamp.is_file else None
 
     def prepare(self, differing: Set[str]) -> None:
         """Chooses the times, and makes the folders and links. `differing` is from `Local.differing`."""
@@ -83,16 +83,23 @@ class Pull:
         self._clock = self._local.clock()
         made = self.placer.make_folders([each for each in wanted if each.known.type == "folder"])
         self._record_outcomes({path: None if is_made else _DIFFERS for path, is_made in made.items()})
-        links = [(each, b"") for each in self._awaited.values() if each.target]
-        self._record_outcomes(self.placer.place(links, clock=self._clock))
+        links = [each for each in self._awaited.values() if each.target]
+        self._record_outcomes(self.placer.place_links(links, clock=self._clock))
 
-    def place(self, files: Iterable[tuple[WorkspaceFile, bytes | Path]]) -> None:
-        allowed = (
-            (self._awaited[file.path], source)
-            for file, source in files
-            if not self._would_expose_secrets(file, source)
-        )
-        self._record_outcomes(self.placer.place(allowed, clock=self._clock))
+    def draft(self, files: Iterable[tuple[str, Packed | Path]]) -> list[Draft]:
+        """Takes paths, each with its bytes as stored or a verified scratch file. Runs beside `place`."""
+        packed, made = [], []
+        for path, source in files:
+            if self._would_expose_secrets(path, source):
+                continue
+            if isinstance(source, tuple):
+                packed.append((self._awaited[path], source))
+            else:
+                made.append(self.placer.draft_downloaded(self._awaited[path], source))
+        return made + self.placer.draft_packed(packed)
+
+    def place(self, made: list[Draft]) -> None:
+        self._record_outcomes(self.placer.place(made, clock=self._clock))
 
     def end(self) -> None:
         filled = all_folders_of(self._report.written)
@@ -306,12 +313,14 @@ class Pull:
                     return None if is_cleared else f"{each} is not a folder here"
         return None
 
-    def _would_expose_secrets(self, file: WorkspaceFile, source: bytes | Path) -> bool:
-        if file.path.lower() != IGNORE_FILE or self._rules.asks_for(file.path, is_folder=False, despite=""):
+    def _would_expose_secrets(self, path: str, source: Packed | Path) -> bool:
+        if path.lower() != IGNORE_FILE or self._rules.asks_for(path, is_folder=False, despite=""):
             return False
-        if exposes := lets_secrets_through(source if isinstance(source, bytes) else source.read_bytes()):
+        # Wrong bytes are refused when they are drafted.
+        data = source.read_bytes() if isinstance(source, Path) else unpacked(source) or b""
+        if exposes := lets_secrets_through(data):
             self._record_outcomes(
-                {file.path: "it would make this folder publish secrets or .git: include it to allow that"}
+                {path: "it would make this folder publish secrets or .git: include it to allow that"}
             )
         return exposes
 

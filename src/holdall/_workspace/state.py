@@ -218,10 +218,12 @@ class State:
 
     def _rewrite(self) -> None:
         temporary = self._path.with_suffix(".new")
+        # Plain tuples take less than half the time to serialise.
+        tables = self._tables | {"files": {path: tuple(known) for path, known in self.files.items()}}
         with local_file("write", self._path):
             with open_scratch(temporary) as file:
                 file.truncate()
-                size = file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(self._tables) + b"\n")
+                size = file.write(to_json({"format": _FORMAT}) + b"\n" + to_json(tables) + b"\n")
             temporary.replace(self._path)
         self._records, self._size = sum(map(len, self._tables.values())), size
 

@@ -245,14 +245,7 @@ class Syncer:
     ) -> None:
         wanted = await to_thread_uncancelled(pull.begin, offers)
         meter = Meter(sum(file.size for file in wanted), progress)
-        fetcher = Fetcher(
-            Objects(self.api, self.route, links),
-            in_blocks=set(in_blocks),
-            old_files=pull.old_files(),
-            scratch=pull.placer.scratch,
-            meter=meter,
-            deliver=pull.place,
-        )
+        fetcher = Fetcher(pull, Objects(self.api, self.route, links), in_blocks=set(in_blocks), meter=meter)
         await fetcher.fetch(wanted, prepare=partial(pull.prepare, differing))
 
     def _sender(self, local: Local, node_id: str | None, progress: OnProgress | None) -> Sender:
