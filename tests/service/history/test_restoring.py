@@ -13,6 +13,15 @@ def described(session):
     return [[each[name] for name in fields] for each in entries(session, recursive=True)]
 
 
+def test_undoing_a_step_takes_few_round_trips(session, stack):
+    session.change(*(written(f"src/{each}", b"first %d" % each) for each in range(3)))
+    at = now(session)
+    session.change(*(written(f"src/{each}", b"second %d" % each) for each in range(3)))
+    with backstage.counted_calls(stack) as calls:
+        assert len(ok(post(session, "restore", at=at))["updated"]) == 3
+    assert calls.total() <= 7, calls
+
+
 @pytest.mark.parametrize("tunables", [{}, SMALL], ids=["one commit", "several"])
 def test_a_restore_is_ordinary_events_and_can_be_undone(session, adjust, tunables):
     adjust(**tunables)

@@ -82,8 +82,11 @@ def require_kept(entries: Iterable[FileEntry | None]) -> None:
             )
 
 
-def between(session: Session, since: int, until: int) -> list[Difference]:
-    """Reads only the events between the two points."""
+def between(session: Session, since: int, until: int, *, with_latest: bool = False) -> list[Difference]:
+    """Reads only the events between the two points.
+
+    `with_latest` has the index read each path's latest entry in the same round trips, for a commit to use.
+    """
     first: dict[str, FileEntry] = {}
     last: dict[str, FileEntry] = {}
     for entry in session.log.entries(since, min(until, session.head.files_sequence)):
@@ -96,7 +99,7 @@ def between(session: Session, since: int, until: int) -> list[Difference]:
         if entry.change != "created"
     }
     # A purged version stays in the log until it is scrubbed. Only its path's latest entry says so.
-    latest = map(id_key, last) if session.head.purged_at > since else ()
+    latest = map(id_key, last) if with_latest or session.head.purged_at > since else ()
     found = session.index.find([*earlier.values(), *latest])
 
     def shown(entry: FileEntry | None) -> FileEntry | None:

@@ -53,7 +53,9 @@ def of(session: Session, wanted: Wanted, base: int) -> list[Step]:
 def _restoring(session: Session, wanted: Restore, base: int) -> list[Step]:
     at = points.sequence_of(session, wanted.at)
     differences = [
-        each for each in points.between(session, at, base) if any(side and side.path for side in each)
+        each
+        for each in points.between(session, at, base, with_latest=wanted.paths is None)
+        if any(side and side.path for side in each)
     ]
     if wanted.paths is not None and "" not in wanted.paths:
         named = set(wanted.paths)

@@ -4,11 +4,11 @@ A small one is one commit. A large one is a job of several, which leaves alone a
 it began. That makes it safe to repeat, and keeps another writer's work.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
-from holdall_service.items.entries import FileEntry, hash_key, id_key, version_key
+from holdall_service.items.entries import Entry, FileEntry, hash_key, id_key, version_key
 from holdall_service.items.history import Operation
 from holdall_service.operations.files import points
 from holdall_service.operations.files.ledger import Ledger
@@ -32,6 +32,8 @@ _TEXT_BYTES_PER_STEP = 300
 
 
 def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
+    drafted: list[tuple[Operation, Sequence[Entry]]] = []
+
     def begin(draft: Draft, begun: Operation) -> None:
         draft.require_open()
         # A checkpoint may be deleted while the job runs.
@@ -43,6 +45,7 @@ def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
         if len(_in_commits(session, steps)) <= 1:
             _draft(session, draft, begun, fixed, steps, is_strict=True)
             operation.finish(draft, begun)
+            drafted.append((begun, draft.entries))
             return
         draft.require_no_edit()
         draft.require_quota(files=(writes := sum(bool(step.written) for step in steps)), size=0)
@@ -50,7 +53,10 @@ def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
         draft.head.editing, begun.wanted = begun.operation_id, fixed.model_dump_json()
         draft.start_job("edit", begun.operation_id)
 
-    return _result(session, operation.run(session, wanted, waiting, begin))
+    done = operation.run(session, wanted, waiting, begin)
+    # If this request's own draft was the whole edit, the log need not be read back.
+    own = (entries for begun, entries in drafted if begun is done)
+    return _result(done, next(own, session.log.entries(done.after, done.through)))
 
 
 def _perform(session: Session, begun: Operation) -> None:
@@ -165,10 +171,10 @@ def _batch(begun: Operation) -> str:
     return begun.operation_id[:_BATCH_CHARACTERS]
 
 
-def _result(session: Session, done: Operation) -> Edited:
+def _result(done: Operation, entries: Iterable[Entry]) -> Edited:
     changes: dict[str, str] = {}
     conflicts = set()
-    for entry in session.log.entries(done.after, done.through):
+    for entry in entries:
         if isinstance(entry, FileEntry) and entry.path:
             if entry.batch != _batch(done):
                 conflicts.add(entry.path)
