@@ -73,7 +73,11 @@ async def get_snapshot(
 ) -> Response:
     """Every file and upload at one sequence, with where its bytes lie."""
     listed = pulling.snapshot(session, since=since)
-    return as_json(pulling.with_links(session, listed) if links else listed)
+    if links:
+        listed.links = pulling.links_for(session, listed)
+    # Plain tuples take a third of the time to serialise.
+    rows = {"files": list(map(tuple, listed.files)), "entries": list(map(tuple, listed.entries))}
+    return as_json(listed.model_copy(update=rows))
 
 
 @router.post("/sessions/{session_id}/workspace/links")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from holdall_service.aws.bucket import Missing
@@ -74,6 +74,20 @@ class Manifest:
         """Every file, link, upload and stored folder within the folder."""
         return (row.entry for row in self.rows(folder) if row.entry)
 
+    def everything(self) -> list[FileEntry]:
+        """As `entries()`, all at once. It takes half the time, since it makes no rows."""
+        try:
+            segments, changes = self._read("", _LAST)
+            folded = [each for segment in segments for each in segment.entries]
+        except Missing:
+            self._do_without_the_fold()
+            folded, changes = [], self._changes()
+        if not changes.by_id:
+            return folded
+        unchanged = (each for each in folded if each.attachment_id not in changes.by_id)
+        found = chain(unchanged, filter(None, changes.by_id.values()))
+        return sorted(found, key=lambda each: folds.sort_key(each.relative_path))
+
     def require_kept(self, folder: str = "", *, recursive: bool = True) -> None:
         """Only a version that has since been replaced can have been pruned, so the fold is not read."""
         if self._head.pruned_versions and self.sequence < self._head.files_sequence:
@@ -134,14 +148,17 @@ class Manifest:
         """A purge has removed it since the head was read."""
         self._fold = self._known_changes = None
 
-    def _merged(self, prefix: str, last_key: str) -> Iterator[Row]:
-        start, stop = max(prefix, last_key + "\0"), prefix + _LAST
+    def _read(self, start: str, stop: str) -> tuple[Iterable[Segment], _Changes]:
         segments: Iterable[Segment] = ()
         if self._fold:
             # The fold and the log after it are read side by side.
             steps: list[Callable[[], Any]] = [partial(self._fold.segments, start, stop), self._changes]
             segments, _ = in_parallel(operator.call, steps)
-        changes = self._changes()
+        return segments, self._changes()
+
+    def _merged(self, prefix: str, last_key: str) -> Iterator[Row]:
+        start, stop = max(prefix, last_key + "\0"), prefix + _LAST
+        segments, changes = self._read(start, stop)
 
         def folded() -> Iterator[Row]:
             for segment in segments:

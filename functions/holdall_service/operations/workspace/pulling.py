@@ -43,7 +43,7 @@ def snapshot(session: Session, *, since: int | None) -> Snapshot:
         or not max(head.purged_at, head.sequence - head.files - _FEW_EVENTS) <= since <= head.sequence
     ):
         manifest = Manifest(session)
-        return _snapshot(session, manifest.gathered(manifest.entries()), manifest.cited(), since=None)
+        return _snapshot(session, manifest.gathered(manifest.everything()), manifest.cited(), since=None)
     entries = list(session.log.entries(since, head.sequence))
     latest = {each.attachment_id: each for each in entries if isinstance(each, FileEntry)}
     cited = {each for entry in entries if isinstance(entry, MessageEntry) for each in entry.cited}
@@ -71,9 +71,8 @@ def _snapshot(
     )
 
 
-def with_links(session: Session, listed: Snapshot) -> Snapshot:
-    listed.links = _few_links(session, {each.object for each in listed.files}.difference(listed.in_blocks))
-    return listed
+def links_for(session: Session, listed: Snapshot) -> dict[str, str]:
+    return _few_links(session, {each.object for each in listed.files}.difference(listed.in_blocks))
 
 
 def in_blocks(entries: Iterable[FileEntry]) -> list[str]:
