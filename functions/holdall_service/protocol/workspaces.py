@@ -9,7 +9,7 @@ from holdall_service.protocol.events import ChangeType
 from holdall_service.protocol.files import Entry, EntryType, NodeId, Path
 from holdall_service.protocol.limits import CHANGES_PER_REQUEST, LINKS_PER_REQUEST, Limits
 from holdall_service.protocol.sessions import SessionState
-from holdall_service.protocol.uploads import Description, Extra, Packed, Sha256
+from holdall_service.protocol.uploads import Description, Extra, Packed, Patch, Sha256
 
 
 class Change(Packed):
@@ -96,6 +96,7 @@ class LeftUpload(BaseModel):
     upload_id: str
     size: int
     sha256: str | None
+    patch: Patch | None = None
 
 
 class Recovered(BaseModel):
@@ -146,8 +147,9 @@ class Snapshot(BaseModel):
 
 
 class BlockTable(BaseModel):
-    """All null if the version is not stored as blocks."""
+    """`sha256` and `table` are null if the version is not stored as blocks."""
 
+    has_a_version: bool = Field(False, description="Whether the path that was asked for has held a file.")
     sha256: str | None = Field(None, description="Of the version, if it was asked for by path.")
     table: str | None = Field(None, repr=False, description="Base64. A pack's object is `p` and its name.")
     links: dict[str, str] = Field(

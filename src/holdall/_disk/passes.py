@@ -10,9 +10,12 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from holdall._disk.stamps import Stamp
+
+if TYPE_CHECKING:
+    from holdall._disk.patching import Outline
 
 # As the protocol's MEMBER_BYTES, which is too slow to import here.
 HEAD_BYTES = 1024 * 1024
@@ -32,6 +35,7 @@ class Pass(NamedTuple):
     """The file's stamp was the same after the pass as before it."""
     extends: bool
     """Its bytes begin with all the bytes of the previous pass."""
+    outline: "Outline | None"
 
 
 def stamp_between_writes(descriptor: int) -> Stamp:
@@ -45,6 +49,10 @@ def stamp_between_writes(descriptor: int) -> Stamp:
     return stamp
 
 
+def read_at(descriptor: int, offset: int, size: int) -> bytes:
+    return b"".join(pieces(descriptor, offset, offset + size))
+
+
 def pieces(descriptor: int, start: int, stop: int) -> Iterator[bytes]:
     os.lseek(descriptor, start, os.SEEK_SET)
     while start < stop and (piece := os.read(descriptor, min(HEAD_BYTES, stop - start))):
@@ -52,18 +60,37 @@ def pieces(descriptor: int, start: int, stop: int) -> Iterator[bytes]:
         yield piece
 
 
-def one_pass(descriptor: int, stamp: Stamp, *, earlier: Pass | None = None, copy: str | None = None) -> Pass:
+def one_pass(
+    descriptor: int,
+    stamp: Stamp,
+    *,
+    earlier: Pass | None = None,
+    copy: str | None = None,
+    outlined: bool = False,
+) -> Pass:
     digest, head, size = hashlib.sha256(), b"", 0
-    extends = False
-    with open(copy, "wb") if copy else nullcontext() as file:
-        for stop in (min(earlier.stamp.size, stamp.size), stamp.size) if earlier else (stamp.size,):
-            for piece in pieces(descriptor, size, stop):
-                digest.update(piece)
-                head += piece[: HEAD_BYTES - len(head)]
-                size += len(piece)
-                if file:
-                    file.write(piece)
-            extends = extends or (earlier is not None and digest.hexdigest() == earlier.sha256)
+    extends, outline = False, None
+
+    def read() -> Iterator[bytes]:
+        nonlocal head, size, extends
+        with open(copy, "wb") if copy else nullcontext() as file:
+            for stop in (min(earlier.stamp.size, stamp.size), stamp.size) if earlier else (stamp.size,):
+                for piece in pieces(descriptor, size, stop):
+                    digest.update(piece)
+                    head += piece[: HEAD_BYTES - len(head)]
+                    size += len(piece)
+                    if file:
+                        file.write(piece)
+                    yield piece
+                extends = extends or (earlier is not None and digest.hexdigest() == earlier.sha256)
+
+    if outlined and stamp.size > HEAD_BYTES:
+        from holdall._disk.patching import outline_of
+
+        outline = outline_of(read())
+    else:
+        for _ in read():
+            pass
     was_still = Stamp.of(os.fstat(descriptor)) == stamp
     return Pass(
         stamp if size == stamp.size else stamp._replace(size=size),
@@ -71,17 +98,20 @@ def one_pass(descriptor: int, stamp: Stamp, *, earlier: Pass | None = None, copy
         head,
         was_still,
         extends,
+        outline,
     )
 
 
-def confirmed_pass(descriptor: int, *, copy: str | None) -> Pass:
+def confirmed_pass(descriptor: int, *, copy: str | None, outlined: bool) -> Pass:
     """Reads until the next pass confirms one, and the file either did not change or has only grown."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     earlier = None
     for count in itertools.count():
         if count >= _FEWEST_PASSES and time.monotonic() > deadline:
             break
-        latest = one_pass(descriptor, stamp_between_writes(descriptor), earlier=earlier, copy=copy)
+        latest = one_pass(
+            descriptor, stamp_between_writes(descriptor), earlier=earlier, copy=copy, outlined=outlined
+        )
         if earlier and latest.extends:
             was_still = earlier.stamp == latest.stamp and latest.was_still
             if was_still or (earlier.extends and earlier.stamp.size):

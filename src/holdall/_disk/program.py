@@ -6,15 +6,25 @@ import os
 import pickle
 import sys
 from contextlib import closing, suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from holdall._disk import databases
-from holdall._disk.passes import HEAD_BYTES, Pass, confirmed_pass, one_pass, pieces, stamp_between_writes
+from holdall._disk.passes import (
+    HEAD_BYTES,
+    Pass,
+    confirmed_pass,
+    one_pass,
+    pieces,
+    read_at,
+    stamp_between_writes,
+)
 from holdall._disk.root import Root
 from holdall._disk.stamps import Stamp, has_a_writer
 
 if TYPE_CHECKING:
     from holdall._disk.drafts import Wanted, Written
+    from holdall._disk.patching import Outline
 
 
 class Captured(NamedTuple):
@@ -29,6 +39,8 @@ class Captured(NamedTuple):
     """The path of a temporary copy of a large file, if one was made. Otherwise read the file itself."""
     may_change_unseen: bool
     """It is open for writing, and a write through a memory map can leave its stamp alone."""
+    outline: "Outline | None"
+    """Only a large file that should be sent as a patch has one."""
 
 
 class Program:
@@ -39,34 +51,50 @@ class Program:
         self._copies = (f"{scratch}/{os.getpid()}-{number}" for number in itertools.count())
         self._scratch = scratch
 
-    def capture(self, path: str, clock: int, as_copy: bool) -> Captured:
+    def capture(self, path: str, clock: int, as_copy: bool, versioned: set[str] | None) -> Captured:
         with self._root.opened(path) as (descriptor, stamp):
             has_writer = has_a_writer(descriptor)
             is_database = databases.is_database(self._root, path, descriptor)
             is_in_use = has_writer or (is_database and databases.has_a_journal(self._root, path))
+            outlined = versioned is not None and _suits_a_patch(descriptor, stamp.size, path in versioned)
             if stamp.settled_by(clock) and not (is_in_use or as_copy):
                 read = one_pass(
-                    descriptor, stamp if has_writer is False else stamp_between_writes(descriptor)
+                    descriptor,
+                    stamp if has_writer is False else stamp_between_writes(descriptor),
+                    outlined=outlined,
                 )
                 if read.was_still and read.stamp == stamp:
-                    return Captured(stamp, read.sha256, read.head, None, False)
+                    return Captured(stamp, read.sha256, read.head, None, False, read.outline)
             copy = self._new_copy() if as_copy or is_database else None
             try:
                 if copy and is_database:
-                    read = self._database(path, descriptor, copy)
+                    read = self._database(path, descriptor, copy, outlined=outlined)
                 else:
-                    read = confirmed_pass(descriptor, copy=copy)
+                    read = confirmed_pass(descriptor, copy=copy, outlined=outlined)
             except OSError:
                 _discard(copy)
                 raise
         if read.stamp.size <= HEAD_BYTES:
             _discard(copy)
             copy = None
-        return Captured(read.stamp, read.sha256, read.head, copy, bool(has_writer) and not is_database)
+        return Captured(
+            read.stamp, read.sha256, read.head, copy, bool(has_writer) and not is_database, read.outline
+        )
 
     def read(self, path: str, offset: int, size: int) -> tuple[bytes, Stamp]:
         with self._root.opened(path) as (descriptor, _):
-            return b"".join(pieces(descriptor, offset, offset + size)), Stamp.of(os.fstat(descriptor))
+            return read_at(descriptor, offset, size), Stamp.of(os.fstat(descriptor))
+
+    def write_patch(
+        self, path: str, copy: str | None, outline: "Outline", base: bytes | None, to: str
+    ) -> bool:
+        from holdall._disk.patching import write_patch
+
+        if copy:
+            with open(copy, "rb", buffering=0) as file:
+                return write_patch(partial(read_at, file.fileno()), outline, base, to)
+        with self._root.opened(path) as (descriptor, _):
+            return write_patch(partial(read_at, descriptor), outline, base, to)
 
     def block_offsets(self, path: str) -> dict[bytes, int]:
         # Imported here, since most calls need neither and the process must start quickly.
@@ -112,10 +140,10 @@ class Program:
         if is_database:
             databases.recover(f"{self._root.path}/{path}", durably=True)
 
-    def _database(self, path: str, descriptor: int, copy: str) -> Pass:
+    def _database(self, path: str, descriptor: int, copy: str, *, outlined: bool) -> Pass:
         databases.copy_committed(self._root, path, descriptor, copy)
         with open(copy, "rb", buffering=0) as file:
-            read = one_pass(file.fileno(), Stamp.of(os.fstat(file.fileno())))
+            read = one_pass(file.fileno(), Stamp.of(os.fstat(file.fileno())), outlined=outlined)
         stamp, wal = Stamp.of(os.fstat(descriptor)), self._root.stamp(path + databases.WAL)
         modified = max(stamp.modified, wal.modified if wal and wal.size else stamp.modified)
         return read._replace(stamp=stamp._replace(size=read.stamp.size, modified=modified))
@@ -123,6 +151,14 @@ class Program:
     def _new_copy(self) -> str:
         os.makedirs(self._scratch, mode=0o700, exist_ok=True)
         return next(self._copies)
+
+
+def _suits_a_patch(descriptor: int, size: int, has_a_version: bool) -> bool:
+    if size <= HEAD_BYTES:
+        return False
+    from holdall._disk.patching import compresses
+
+    return has_a_version or compresses(partial(read_at, descriptor), size)
 
 
 def _discard(copy: str | None) -> None:

@@ -9,9 +9,10 @@ import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ class Reader:
 
     def __init__(self, folder: Path, scratch: Path) -> None:
         self.folder = folder
-        self._scratch = scratch
+        self.scratch = scratch
         self._process: subprocess.Popen[bytes] | None = None
         self._is_closed = False
         self._starting, self._calling = threading.Lock(), threading.Lock()
@@ -60,18 +61,29 @@ class Reader:
                 pass
             self._process.wait()
 
-    def capture(self, paths: Sequence[str], *, clock: int, as_copy: bool = False) -> list[Captured | OSError]:
+    def capture(
+        self,
+        paths: Sequence[str],
+        *,
+        clock: int,
+        as_copy: bool = False,
+        versioned: Container[str] | None = None,
+    ) -> list[Captured | OSError]:
         """Reads each file. `clock` is the file system's recent time: an older file may need only one pass.
 
-        `as_copy` also keeps a temporary copy of each large file.
+        `as_copy` also keeps a temporary copy of each large file. With `versioned`, the paths that have an
+        earlier version, it outlines each large file that is among them or that compresses.
         """
-        return self._call("capture", paths, clock, as_copy)
+        among_these = None if versioned is None else {path for path in paths if path in versioned}
+        return self._call("capture", paths, clock, as_copy, among_these)
 
-    def captured(self, sizes: Mapping[str, int], *, clock: int) -> Iterator[tuple[str, Captured | OSError]]:
+    def captured(
+        self, sizes: Mapping[str, int], *, clock: int, versioned: Container[str] | None = None
+    ) -> Iterator[tuple[str, Captured | OSError]]:
         """Like `capture`, for any number of files in bounded memory. Reads ahead while the caller works."""
 
         def read(run: list[str]) -> Iterable[tuple[str, Captured | OSError]]:
-            return zip(run, self.capture(run, clock=clock), strict=True)
+            return zip(run, self.capture(run, clock=clock, versioned=versioned), strict=True)
 
         with ThreadPoolExecutor(1) as ahead:
             reading = None
@@ -97,6 +109,15 @@ class Reader:
         if isinstance(result, OSError):
             raise result
         return result
+
+    def write_patch(self, path: str, captured: Captured, base: bytes | None, to: str) -> bool:
+        """False if the file no longer has the bytes that were captured."""
+        result: bool | OSError = self._call("write_patch", [path], captured.copy, captured.outline, base, to)[
+            0
+        ]
+        if isinstance(result, OSError) and not isinstance(result, FileNotFoundError):
+            raise result
+        return result is True
 
     def journals(self, paths: Sequence[str]) -> dict[str, bool | OSError]:
         """Whether each of these paths, which are named like SQLite's journals, really is one."""
@@ -125,9 +146,7 @@ class Reader:
         return results
 
     def _spawn(self) -> subprocess.Popen[bytes]:
-        specs = filter(None, map(find_spec, _PACKAGES))
-        packages = dict.fromkeys(Path(each.origin or "").parents[1 if each.parent else 0] for each in specs)
-        command = [_python(), "-I", "-S", "-c", _START, *map(str, (self.folder, self._scratch, *packages))]
+        command = [_python(), "-I", "-S", "-c", _START, str(self.folder), str(self.scratch), *_import_path()]
         try:
             # In a process session of its own, so that Ctrl-C does not reach it and we decide when it ends.
             process = subprocess.Popen(
@@ -141,6 +160,14 @@ class Reader:
             with suppress(OSError):
                 fcntl.fcntl(process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         return process
+
+
+@cache
+def _import_path() -> list[str]:
+    """The folders that hold what the reader process imports."""
+    specs = (find_spec(name) for name in _PACKAGES)
+    found = (Path(each.origin).parents[bool(each.parent)] for each in specs if each and each.origin)
+    return list(dict.fromkeys(map(str, found)))
 
 
 def _python() -> str:

@@ -7,18 +7,21 @@ import os
 import stat
 import tempfile
 import threading
-from collections.abc import AsyncIterator, Awaitable, Callable, Container
+from collections.abc import AsyncIterator, Awaitable, Callable, Container, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import IO, Any, Literal, Protocol
 
+from holdall._disk import patching
 from holdall._disk.program import Captured
 from holdall._disk.reader import Reader
 from holdall._errors import FileChanged, InvalidRequest, LimitExceeded, LocalFileError, local_file
 from holdall._http import SEND_BYTES
+from holdall._tasks import to_thread_uncancelled
 from holdall_service.protocol.limits import MIB
 from holdall_service.protocol.names import whole_characters
+from holdall_service.protocol.uploads import NewFile
 
 _READ_BYTES = 2 * MIB
 _HASH_BYTES = 32 * MIB
@@ -58,6 +61,8 @@ class Content:
 
     label: str
     size: int
+    outline: patching.Outline | None = None
+    _outlined_sha256: str | None = None
 
     def _read(self, offset: int, size: int) -> bytes:
         raise NotImplementedError
@@ -72,7 +77,32 @@ class Content:
         for start in range(offset, offset + size, SEND_BYTES):
             yield await asyncio.to_thread(self._exactly, start, min(SEND_BYTES, offset + size - start))
 
+    def for_workspace(self) -> NewFile:
+        return NewFile(name=self.label, size=self.size, purpose="workspace")
+
+    def compresses(self) -> bool:
+        return patching.compresses(self._exactly, self.size)
+
+    def take_outline(self) -> None:
+        """Hashes the file in the same pass."""
+        digest = hashlib.sha256()
+
+        def hashed() -> Iterator[bytes]:
+            for start in range(0, self.size, MIB):
+                digest.update(piece := self._exactly(start, min(MIB, self.size - start)))
+                yield piece
+
+        self.outline = patching.outline_of(hashed())
+        self._outlined_sha256 = digest.hexdigest()
+
+    async def write_patch(self, base: bytes | None, to: str) -> bool:
+        """False if the file no longer has the bytes that were outlined."""
+        assert self.outline
+        return await to_thread_uncancelled(patching.write_patch, self._exactly, self.outline, base, to)
+
     async def sha256(self) -> str:
+        if self._outlined_sha256:
+            return self._outlined_sha256
         digest = hashlib.sha256()
 
         def absorb(first: int) -> None:
@@ -124,7 +154,12 @@ class CapturedContent(Content):
         self.label = path
         self.size = captured.stamp.size
         self.captured = captured
+        self.outline = captured.outline
         self._reader = reader
+
+    async def write_patch(self, base: bytes | None, to: str) -> bool:
+        captured = self.captured._replace(head=b"", outline=self.outline)
+        return await asyncio.to_thread(self._reader.write_patch, self.label, captured, base, to)
 
     async def sha256(self) -> str:
         return self.captured.sha256

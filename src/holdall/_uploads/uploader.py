@@ -106,7 +106,7 @@ class Uploader:
         return [Transfer(self._api, self.route, content, declared, meter) for content, declared in found]
 
     async def stage(
-        self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str, meter: Meter
+        self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str | None, meter: Meter
     ) -> list[Attachment | HoldallError]:
         """Uploads files that workspace changes will name. The idempotency `key` can find them again.
 
@@ -114,9 +114,9 @@ class Uploader:
         """
         transfers = []
         for content in contents:
-            declared = NewFile(name=content.label, size=content.size, purpose="workspace")
+            declared = content.for_workspace()
             transfers.append(transfer := Transfer(self._api, self.route, content, declared, meter))
-            transfer.can_resume = content.size > PART_BYTES
+            transfer.can_resume = key is not None and content.size > PART_BYTES
             await transfer.hash()
         async with self._abandoning_on_failure(transfers):
             await together(each.take_up(left) for each, left in zip(transfers, resumed, strict=True) if left)

@@ -16,11 +16,14 @@ from holdall._workspace.rules import Rules
 from holdall._workspace.scan import Scan
 from holdall._workspace.sending import Sender
 from holdall._workspace.state import Known
+from holdall_service.protocol.limits import MIB, STAGED_PER_REQUEST
 from holdall_service.protocol.paths import all_folders_of, folders_of
 from holdall_service.protocol.workspaces import WorkspaceInfo
 
 FROM_BEFORE = "it changed before the step began: `push` publishes it"
 _REQUESTS_IN_FLIGHT = 3
+# Such a file's base is looked up while the file is read, though it may prove to be unchanged.
+_SLOW_TO_READ_BYTES = 16 * MIB
 
 
 class Push:
@@ -52,7 +55,8 @@ class Push:
         """Publishes all but the paths `held_back` (see `step`). A limit's error is in `Sender.refusal`."""
         await self._sender.recover()
         self._held_back = held_back
-        await self._send_all(requests(await to_thread_uncancelled(self._plan)))
+        changes, large = await to_thread_uncancelled(self._plan)
+        await together([self._sender.look_up_bases(large), self._send_all(requests(changes))])
         self._state.update(files=self._unchanged)
         self._sender.meter.add(self._unchanged_bytes)
         await self._sender.finish()
@@ -69,7 +73,8 @@ class Push:
         self.is_whole &= not (self._sender.skipped or self._sender.refusal)
         return report
 
-    def _plan(self) -> Iterator[Outgoing]:
+    def _plan(self) -> tuple[Iterator[Outgoing], list[str]]:
+        """The changes, which are read on demand, and the first large files that may have a base."""
         written, gone, self._report.skipped = differences(self._local, self._scan, force=self._force)
         files, entries = self._state.files, self._scan.entries
         # A file that replaces a folder, or lies under a path that was a file, must be sent after that change.
@@ -87,12 +92,14 @@ class Push:
         }
         self._last = late | gone
         self._sender.expect([entries[path].size for path in written if entries[path].is_file])
-        return itertools.chain(
+        large = sorted(path for path in written if entries[path].size > _SLOW_TO_READ_BYTES)
+        changes = itertools.chain(
             self._writes(written - late),
             self._deletions(self._in_the_way),
             self._writes(late),
             self._deletions(gone - self._in_the_way),
         )
+        return changes, large[:STAGED_PER_REQUEST]
 
     async def _send_all(self, batches: Iterator[list[Outgoing]]) -> None:
         """Sends batches concurrently, until one has a path in `_last`. From there they go one at a time."""
@@ -115,11 +122,9 @@ class Push:
             batch = await asyncio.to_thread(next, batches, None)
 
     async def _send(self, batch: list[Outgoing]) -> None:
-        batch = await self._sender.stage(batch, self._rewrite)
-        skipped = {each.path for each in (*self._report.skipped, *self._sender.skipped)}
-        batch = flattened(each for each in batch if each.known or self._may_delete(each.path, skipped))
-        befores = [self._state.files.get(each.path) for each in batch]
-        for each, before, result in zip(batch, befores, await self._sender.commit(batch), strict=True):
+        befores = {each.path: self._state.files.get(each.path) for each in flattened(batch)}
+        for each, result in await self._sender.send(batch, self._rewrite, self._allowed):
+            before = befores.get(each.path)
             if not (result.change_type and (known := each.known or before)):
                 continue
             path = result.kept_as or result.path
@@ -128,6 +133,10 @@ class Push:
             )
             if before and before.type == "file" != known.type and not result.kept_as:
                 self._report.deleted.append(path)
+
+    def _allowed(self, batch: list[Outgoing]) -> list[Outgoing]:
+        skipped = {each.path for each in (*self._report.skipped, *self._sender.skipped)}
+        return flattened(each for each in batch if each.known or self._may_delete(each.path, skipped))
 
     def _may_delete(self, path: str, skipped: set[str]) -> bool:
         return path in self._in_the_way or not (self._sender.refusal or journals.still_needed(path, skipped))
@@ -151,7 +160,9 @@ class Push:
                 )
             else:
                 sizes[path] = stamp.size
-        for path, captured in self._local.reader.captured(sizes, clock=self._scan.clock):
+        for path, captured in self._local.reader.captured(
+            sizes, clock=self._scan.clock, versioned=self._state.files
+        ):
             if isinstance(captured, OSError):
                 self.is_whole = False
                 self._skip(path, unreadable(captured))
@@ -163,9 +174,9 @@ class Push:
         before, now = self._state.files.get(path), self._changes.record(path, captured)
         size = captured.stamp.size if captured else 0
         if before and before.type == "upload":
-            if before.sha256 == now.sha256:
+            if before.content == now.content:
                 self._unchanged[path] = before._replace(stamp=now.stamp)
-            else:
+            elif before.sha256 != now.sha256:
                 self._skip(path, "an upload, which cannot be changed: save it under another name")
         elif (
             before

@@ -7,8 +7,11 @@ from contextlib import ExitStack
 
 from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
-from holdall._errors import LocalFileError
+from holdall._errors import HoldallError, LocalFileError
 from holdall._http import Api, checked
+from holdall._progress import Meter
+from holdall._tasks import to_thread_uncancelled
+from holdall._uploads import patches
 from holdall._uploads.packing import content_fields
 from holdall._uploads.sources import File, Source, content_of
 from holdall._uploads.uploader import Uploader
@@ -40,18 +43,32 @@ async def register(
             f"Cannot read {source!r:.200}: No such file. A str is a local path. To store text, encode it."
         )
     path = declared["path"]
-    staged: list[str] = []
+
+    async def post(fields: outgoing.Change) -> Changed:
+        return await sending.post(api, route, [declared | fields], node_id=node_id, describe=describe)
+
+    async def send_large(may_use_base: bool) -> Changed:
+        base = await patches.base_at(api, route, path)
+        if base.has_a_version or await to_thread_uncancelled(content.compresses):
+            await to_thread_uncancelled(content.take_outline)
+            base = base if may_use_base else patches.NO_BASE
+            patch = await patches.patch_of(content, base, scratch=None, cleanup=cleanup)
+            [upload] = await uploader.stage([patch], resumed=[None], key=None, meter=Meter(0, None))
+            if isinstance(upload, HoldallError):
+                raise upload
+        else:
+            [upload] = await uploader.upload([File(content, name=path, purpose="workspace")], None)
+        async with uploader.unstaging_on_failure([upload.attachment_id]):
+            return await post({"upload_id": upload.attachment_id, "sha256": upload.sha256})
+
     with ExitStack() as cleanup:
-        file = File(source, name=path)
         content = await content_of(
-            file, cleanup=cleanup, limit=uploader.largest_file, open_here=open_in_this_process()
+            File(source, name=path),
+            cleanup=cleanup,
+            limit=uploader.largest_file,
+            open_here=open_in_this_process(),
         )
         if content.size > MEMBER_BYTES:
-            [upload] = await uploader.upload([File(content, name=path, purpose="workspace")], None)
-            staged.append(upload.attachment_id)
-            fields = {"upload_id": upload.attachment_id, "sha256": upload.sha256}
-        else:
-            data = await asyncio.to_thread(content.whole)
-            fields = content_fields(data, hashlib.sha256(data).hexdigest())
-    async with uploader.unstaging_on_failure(staged):
-        return await sending.post(api, route, [declared | fields], node_id=node_id, describe=describe)
+            return await patches.despite_a_lost_base(send_large)
+        data = await asyncio.to_thread(content.whole)
+    return await post(content_fields(data, hashlib.sha256(data).hexdigest()))

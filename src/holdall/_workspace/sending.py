@@ -8,6 +8,7 @@ import asyncio
 import secrets
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from pydantic_core import to_json
@@ -23,14 +24,24 @@ from holdall._errors import (
 )
 from holdall._http import Api
 from holdall._progress import Meter, OnProgress
-from holdall._uploads.sources import CapturedContent
+from holdall._tasks import together
+from holdall._uploads import patches
+from holdall._uploads.sources import CapturedContent, Content
 from holdall._uploads.uploader import Uploader
 from holdall._workspace.local import Local
 from holdall._workspace.outgoing import Change, Outgoing
 from holdall._workspace.reports import Skipped, unreadable
 from holdall._workspace.state import Known, State
 from holdall_service.protocol.attachments import Attachment
-from holdall_service.protocol.workspaces import Changed, ChangeResult, LeftUpload, Recovered, Unanswered
+from holdall_service.protocol.uploads import Patch
+from holdall_service.protocol.workspaces import (
+    BlockTable,
+    Changed,
+    ChangeResult,
+    LeftUpload,
+    Recovered,
+    Unanswered,
+)
 
 Rewrite = Callable[[str, Captured], Outgoing | None]
 """Makes the change for a file that was read again. None if it should no longer be sent."""
@@ -92,6 +103,9 @@ class Sender:
         self._push_id = secrets.token_hex(8)
         self._sizes: set[int] = set()
         self._leftovers: list[LeftUpload] = []
+        self._bases: dict[str, BlockTable] = {}
+        self._counted: dict[str, int] = {}
+        """The size of each staged file, which the meter has counted."""
 
     async def recover(self) -> None:
         self._leftovers = await recover(self._api, self._route, self._state)
@@ -104,7 +118,33 @@ class Sender:
         await self._cancel_leftovers(keeping=())
         self._state.update(sending=dict.fromkeys(self._state.sending))
 
-    async def stage(self, batch: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
+    async def look_up_bases(self, paths: Iterable[str]) -> None:
+        """Sending does this too, but a caller can do it while the files are being read."""
+
+        async def look_up(path: str) -> None:
+            self._bases.setdefault(path, await patches.base_at(self._api, self._route, path))
+
+        await together(look_up(path) for path in paths if path not in self._bases)
+
+    async def send(
+        self, batch: list[Outgoing], rewrite: Rewrite, choose: Callable[[list[Outgoing]], list[Outgoing]]
+    ) -> list[tuple[Outgoing, ChangeResult]]:
+        """Makes one commit. `choose` gives its changes, once it is known which large files were staged."""
+
+        async def attempt(may_use_base: bool) -> list[tuple[Outgoing, ChangeResult]]:
+            nonlocal batch
+            if not may_use_base:
+                self._bases |= {each.path: patches.NO_BASE for each in batch if each.large}
+                self.meter.add(-sum(self._counted.pop(each.path, 0) for each in batch))
+                left_out = {each.path for each in self.skipped}
+                batch = [each for each in batch if each.path not in left_out]
+            batch = await self._staged(batch, rewrite)
+            chosen = choose(batch)
+            return list(zip(chosen, await self._commit(chosen), strict=True))
+
+        return await patches.despite_a_lost_base(attempt)
+
+    async def _staged(self, batch: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
         """Uploads the large files. One that changes during its upload is sent again from a private copy."""
         staged: dict[str, Outgoing] = {}
         large = [each for each in batch if each.large]
@@ -114,7 +154,7 @@ class Sender:
                 self.skipped += [Skipped(each.path, _CHANGED) for each in await self._stage(copied, staged)]
         return [staged.get(each.path, each) for each in batch if each.path in staged or not each.large]
 
-    async def commit(self, batch: list[Outgoing]) -> list[ChangeResult]:
+    async def _commit(self, batch: list[Outgoing]) -> list[ChangeResult]:
         if not batch:
             return []
         key, intended = str(uuid.uuid4()), {each.path: each.known for each in batch}
@@ -158,27 +198,79 @@ class Sender:
             raise failures[0]
         return changing
 
-    async def _upload(self, large: list[Outgoing]) -> Sequence[Attachment | HoldallError]:
+    async def _upload(self, large: list[Outgoing]) -> list[Attachment | HoldallError]:
         if not large:
             return []
-        contents = [
-            CapturedContent(self._local.reader, each.path, each.large) for each in large if each.large
+        files = {
+            each.path: CapturedContent(self._local.reader, each.path, each.large)
+            for each in large
+            if each.large
+        }
+        outcomes: dict[str, Attachment | HoldallError] = {}
+        with ExitStack() as cleanup:
+            contents: dict[str, Content] = dict(files)
+            for path in await self._to_patch(files):
+                try:
+                    contents[path] = await patches.patch_of(
+                        files[path],
+                        self._bases.pop(path),
+                        scratch=self._local.reader.scratch,
+                        cleanup=cleanup,
+                    )
+                except LocalFileError as error:
+                    outcomes[path] = error
+                    del contents[path]
+            uploaded = await self._upload_contents([(files[path], each) for path, each in contents.items()])
+        for (path, content), outcome in zip(contents.items(), uploaded, strict=True):
+            outcomes[path] = outcome
+            # A patch cannot change, so two different blocks must have had one digest.
+            if isinstance(outcome, FileChanged) and content is not files[path]:
+                self._bases[path] = patches.NO_BASE
+        return [outcomes[path] for path in files]
+
+    async def _to_patch(self, files: Mapping[str, CapturedContent]) -> list[str]:
+        """Looks up their bases. A file that was only moved or copied needs no patch: the session has it."""
+        stored = {each.sha256 for each in self._state.files.values()}
+        paths = [path for path, each in files.items() if each.outline and each.captured.sha256 not in stored]
+        await self.look_up_bases(paths)
+        return paths
+
+    async def _upload_contents(
+        self, pairs: list[tuple[CapturedContent, Content]]
+    ) -> list[Attachment | HoldallError]:
+        """Takes each file with what is sent for it. Progress is in the files' bytes, however few are sent."""
+        resumed = [
+            self._take_leftover(file.captured.sha256, sent.for_workspace().patch) for file, sent in pairs
         ]
-        resumed = [self._take_leftover(each.captured.sha256) for each in contents]
         # A leftover upload of a file that has since changed would use up quota that the new bytes need.
-        await self._cancel_leftovers(keeping=self._sizes - {each.size for each in contents})
+        await self._cancel_leftovers(keeping=self._sizes - {file.size for file, _ in pairs})
         key = str(uuid.uuid4())
         self._state.update(sending={key: {}})
+        contents, size, share = (
+            [sent for _, sent in pairs],
+            sum(file.size for file, _ in pairs),
+            self.meter.share(),
+        )
+        meter = Meter(
+            sum(each.size for each in contents), lambda done, total: share(size * done // total, size)
+        )
         try:
-            return await self._uploader.stage(contents, resumed=resumed, key=key, meter=self.meter)
+            outcomes = await self._uploader.stage(contents, resumed=resumed, key=key, meter=meter)
         except LimitExceeded as error:
-            return [error] * len(large)
+            outcomes = [error] * len(pairs)
+        ended = zip(pairs, outcomes, strict=True)
+        counted = {file.label: file.size for (file, _), outcome in ended if isinstance(outcome, Attachment)}
+        share(sum(counted.values()), size)
+        self._counted |= counted
+        return outcomes
 
     def _copied(self, changing: list[Outgoing], rewrite: Rewrite) -> list[Outgoing]:
         again = []
         paths = [each.path for each in changing]
         for each, captured in zip(
-            changing, self._local.reader.capture(paths, clock=0, as_copy=True), strict=True
+            changing,
+            self._local.reader.capture(paths, clock=0, as_copy=True, versioned=self._state.files),
+            strict=True,
         ):
             assert each.large
             if isinstance(captured, OSError):
@@ -191,9 +283,9 @@ class Sender:
                 again.append(rewritten)
         return again
 
-    def _take_leftover(self, sha256: str) -> str | None:
+    def _take_leftover(self, sha256: str, patch: Patch | None) -> str | None:
         for each in self._leftovers:
-            if each.sha256 == sha256:
+            if (each.sha256, each.patch) == (sha256, patch):
                 self._leftovers.remove(each)
                 return each.upload_id
         return None

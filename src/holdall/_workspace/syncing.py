@@ -118,19 +118,22 @@ class Syncer:
             await sender.recover()
             with local_file("read", self.folder / path):
                 stamp = local.root.stamp(path)
-                [captured] = await asyncio.to_thread(partial(local.reader.capture, [path], clock=clock))
+                [captured] = await asyncio.to_thread(
+                    partial(local.reader.capture, [path], clock=clock, versioned=local.state.files)
+                )
                 if isinstance(captured, OSError):
                     raise captured
             changes = ChangeBuilder(local, Scan({path: stamp or captured.stamp}, {}, [], clock), force=False)
-            staged = await sender.stage([changes.write_file(path, captured)], changes.write_file)
-            results = await sender.commit(
-                flattened(each._replace(change=declared | each.change) for each in staged)
+            results = await sender.send(
+                [changes.write_file(path, captured)],
+                changes.write_file,
+                lambda staged: flattened(each._replace(change=declared | each.change) for each in staged),
             )
             await sender.finish()
             local.state.update(conflicts={path: None} if path in local.state.conflicts else {})
         if not results:
             raise sender.refusal or LocalFileError(f"Cannot publish {path}: {sender.skipped[0].reason}.")
-        return results[0]
+        return results[0][1]
 
     async def pull(self, *, force: bool, progress: OnProgress | None) -> Pulled:
         self.make_folder()

@@ -473,3 +473,12 @@ def test_a_group_that_passes_a_limit_leaves_no_room_reserved_by_one_that_was_bei
     with pytest.raises(LimitExceeded, match="session_files"):
         session.workspace("a").push()
     assert session.info().pending_uploads == 0
+
+
+def test_a_push_does_not_hide_from_pulls_that_an_upload_has_another_mode(session, here):
+    session.upload(b"1", name="given.txt")
+    [path] = here.pull().written
+    Path("a", path).chmod(0o644)
+    reported = here.pull().skipped
+    here.push()
+    assert here.pull().skipped == reported != []

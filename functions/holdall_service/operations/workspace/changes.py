@@ -93,7 +93,12 @@ def recover(session: Session, request: Unanswered) -> Recovered:
         if receipt and receipt.through
         else None,
         uploads=[
-            LeftUpload(upload_id=each.upload_id, size=each.declared.size, sha256=each.declared.sha256)
+            LeftUpload(
+                upload_id=each.upload_id,
+                size=each.declared.size,
+                sha256=each.declared.sha256,
+                patch=each.declared.patch,
+            )
             for each in uploads.values()
             if each.declared and each.for_workspace
         ],

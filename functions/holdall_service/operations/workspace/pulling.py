@@ -103,8 +103,10 @@ def table_at(session: Session, path: str) -> BlockTable:
         and entry.content.in_blocks
         and (table := _table(session, entry.content.object_id))
     ):
-        return BlockTable(sha256=entry.content.sha256, table=base64.b64encode(table).decode())
-    return BlockTable()
+        return BlockTable(
+            has_a_version=True, sha256=entry.content.sha256, table=base64.b64encode(table).decode()
+        )
+    return BlockTable(has_a_version=entry is not None)
 
 
 def table_of(session: Session, upload_id: str) -> BlockTable:

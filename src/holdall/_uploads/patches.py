@@ -1,0 +1,72 @@
+"""Sending a workspace's large file as a patch: its new blocks, deflated, and runs of its last version's."""
+
+import binascii
+import tempfile
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from holdall._errors import HoldallError, local_file
+from holdall._http import Api
+from holdall._uploads.sources import Content
+from holdall_service.protocol.errors import Code
+from holdall_service.protocol.uploads import NewFile, Patch
+from holdall_service.protocol.workspaces import BlockTable
+
+Result = TypeVar("Result")
+
+NO_BASE = BlockTable()
+
+
+class PatchContent(Content):
+    """Its bytes and size are the patch's. Its hash is the whole file's, which is what the service checks."""
+
+    def __init__(self, file: Content, sha256: str, base: str | None, path: Path) -> None:
+        self.label = file.label
+        self.size = path.stat().st_size
+        self._declared = file.for_workspace().model_copy(
+            update={"sha256": sha256, "patch": Patch(size=self.size, base=base)}
+        )
+        self._sha256 = sha256
+        self._path = path
+
+    def for_workspace(self) -> NewFile:
+        return self._declared
+
+    async def sha256(self) -> str:
+        return self._sha256
+
+    def _read(self, offset: int, size: int) -> bytes:
+        with self._path.open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
+
+
+async def base_at(api: Api, route: str, path: str) -> BlockTable:
+    return await api.get(f"{route}/base", BlockTable, {"path": path})
+
+
+async def patch_of(
+    file: Content, base: BlockTable, *, scratch: Path | None, cleanup: ExitStack
+) -> PatchContent:
+    """For a file that has been outlined. The patch lies in `scratch`, or the system's, until `cleanup`."""
+    table = binascii.a2b_base64(base.table) if base.table else None
+    with local_file(f"prepare {file.label} for sending, in", scratch or tempfile.gettempdir()):
+        if scratch:
+            scratch.mkdir(mode=0o700, exist_ok=True)
+        folder = cleanup.enter_context(tempfile.TemporaryDirectory(dir=scratch, ignore_cleanup_errors=True))
+        path = Path(folder, "patch").absolute()
+        if not await file.write_patch(table, str(path)):
+            raise file.changed()
+        return PatchContent(file, await file.sha256(), base.sha256, path)
+
+
+async def despite_a_lost_base(send: Callable[[bool], Awaitable[Result]]) -> Result:
+    """`send` is told whether it may use a base. A prune or a purge can remove one at any time."""
+    try:
+        return await send(True)
+    except HoldallError as error:
+        if error.code != Code.BASE_NOT_FOUND:
+            raise
+    return await send(False)
