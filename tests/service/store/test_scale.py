@@ -2,9 +2,11 @@
 
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
+from holdall_service.operations.store import index_job
 from tests.support import backstage
 from tests.support.tenants import ok, sha256, socket_events, written
 
@@ -102,3 +104,19 @@ def test_fifty_thousand_files_cost_the_common_calls_nothing_and_are_listed_whole
     assert [each.status_code for each in response.history] == [303]
     assert len(response.json()["attachments"]) == 50_014
     session.http.delete(session.path)
+
+
+def test_a_bulk_push_is_folded_once_and_not_again_and_again(session, stack, adjust, monkeypatch):
+    stack.wait_idle()
+    adjust(unfolded_entries=2)
+    batches = [[written(f"{batch}/{n}", b"") for n in range(3)] for batch in range(8)]
+
+    def next_commit(_seconds):
+        if batches:
+            session.change(*batches.pop())
+
+    monkeypatch.setattr(index_job, "time", SimpleNamespace(sleep=next_commit))
+    next_commit(0)
+    stack.wait_idle()
+    # One bundle holds the empty file, and the other is the fold.
+    assert (batches, len(backstage.objects(session, "bundles"))) == ([], 2)

@@ -11,7 +11,7 @@ from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.service import Service
 from holdall_service.operations.store.session import Session
 
-_MOST_DELAYS = 5
+_MOST_DELAYS, _MOST_DELAYS_FOR_BULK = 5, 20
 _ROUNDS = 50
 
 
@@ -24,11 +24,14 @@ def _update_index(service: Service, job: Job) -> float | None:
 
 
 def wait_for_commits_to_pause(session: Session) -> Session:
-    for _ in range(_MOST_DELAYS):
+    """Waits longer for a bulk push, whose next commit would outdate the job's work at once."""
+    tunables = session.service.tunables
+    for delays in range(1, _MOST_DELAYS_FOR_BULK + 1):
         before = session.head.sequence
-        time.sleep(session.service.tunables.index_delay_seconds)
+        time.sleep(tunables.index_delay_seconds)
         session.refresh()
-        if session.head.sequence == before:
+        added = session.head.sequence - before
+        if not added or (delays >= _MOST_DELAYS and added <= tunables.unfolded_entries):
             break
     return session
 
