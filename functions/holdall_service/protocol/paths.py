@@ -13,6 +13,8 @@ FOLDER_MODE = 0o755
 
 # Windows takes a backslash for a separator too.
 _LEAVES_THE_FOLDER = re.compile(r"^[/\\]|^[A-Za-z]:[/\\]|(?:^|[/\\])\.\.(?:[/\\]|$)")
+# Up to 20 names of up to 50 plain characters, none of which begins with a dot. That is within every limit.
+_PLAINLY_SAFE = re.compile(r"(?:[\w-][\w. -]{0,49}/){0,19}[\w-][\w. -]{0,49}", re.ASCII)
 
 
 def normalized(path: str) -> str:
@@ -22,6 +24,9 @@ def normalized(path: str) -> str:
 
 def unsafe_because(path: str) -> str | None:
     """Why no folder could safely hold a file at this path."""
+    # Nearly every path is of this kind, and a push checks thousands on each side.
+    if _PLAINLY_SAFE.fullmatch(path):
+        return None
     if printable(path) != path:
         return "it has control or text-direction characters, or is not UTF-8"
     if _LEAVES_THE_FOLDER.search(path):

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 
-from holdall._disk.passes import pieces, stamp_between_writes
+from holdall._disk.passes import pieces, read_at, stamp_between_writes
 from holdall._disk.root import Root
 from holdall._disk.stamps import Stamp
 
@@ -33,7 +33,7 @@ _UNLOCKED_SECONDS = 0.5
 
 
 def is_database(root: Root, path: str, descriptor: int) -> bool:
-    start = b"".join(pieces(descriptor, 0, len(MAGIC)))
+    start = read_at(descriptor, 0, len(MAGIC))
     # A new database is empty until its first commit.
     return start == MAGIC if start else _first_bytes(root, path + JOURNAL, 8) in _JOURNAL_STARTS
 
@@ -120,7 +120,7 @@ def _is_being_written(descriptor: int) -> bool:
 
     Byte 18 is 2 in WAL mode, where the database file holds only committed pages.
     """
-    if sys.platform == "win32" or b"".join(pieces(descriptor, 18, 19)) == b"\2":
+    if sys.platform == "win32" or read_at(descriptor, 18, 1) == b"\2":
         return False
     try:
         os.lseek(descriptor, _PENDING_BYTE, os.SEEK_SET)

@@ -7,12 +7,13 @@ import errno
 import hashlib
 import itertools
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from holdall._disk.stamps import Stamp
+from holdall._disk.stamps import Stamp, stamp_fields
 
 if TYPE_CHECKING:
     from holdall._disk.patching import Outline
@@ -50,6 +51,8 @@ def stamp_between_writes(descriptor: int) -> Stamp:
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
+    if sys.platform != "win32" and len(data := os.pread(descriptor, size, offset)) == size:
+        return data
     return b"".join(pieces(descriptor, offset, offset + size))
 
 
@@ -68,6 +71,8 @@ def one_pass(
     copy: str | None = None,
     outlined: bool = False,
 ) -> Pass:
+    if stamp.size <= HEAD_BYTES and not (earlier or copy):
+        return _one_read(descriptor, stamp)
     digest, head, size = hashlib.sha256(), b"", 0
     extends, outline = False, None
 
@@ -100,6 +105,14 @@ def one_pass(
         extends,
         outline,
     )
+
+
+def _one_read(descriptor: int, stamp: Stamp) -> Pass:
+    """Most files are small, and for them the loop above would cost more than the reading does."""
+    data = read_at(descriptor, 0, stamp.size)
+    was_still = stamp_fields(os.fstat(descriptor)) == stamp
+    read = stamp if len(data) == stamp.size else stamp._replace(size=len(data))
+    return Pass(read, hashlib.sha256(data).hexdigest(), data, was_still, False, None)
 
 
 def confirmed_pass(descriptor: int, *, copy: str | None, outlined: bool) -> Pass:

@@ -1,4 +1,7 @@
-"""Recognising secrets, by the skip list: a well-known file name, or a private key in a file's bytes."""
+"""Recognising secrets, by the skip list: a well-known file name, or a private key in a file's bytes.
+
+Most patterns are compiled on first use: a small push needs none of them, and would wait for them all.
+"""
 
 import codecs
 import re
@@ -11,8 +14,8 @@ UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 class SecretNames:
     def __init__(self, listed: SkipList) -> None:
-        self._file, self._folder = re.compile(listed["secret_file"]), re.compile(listed["secret_folder"])
-        self._copy_marks, self._template = re.compile(listed["copy_marks"]), re.compile(listed["template"])
+        self._file, self._folder = listed["secret_file"], listed["secret_folder"]
+        self._copy_marks, self._template = listed["copy_marks"], listed["template"]
         self._conflict_mark = listed["conflict_mark"]
         names, starts, ends, folders = set(), set(), set(listed["backup_endings"]), set()
         for glob in listed["secret_globs"]:
@@ -43,23 +46,22 @@ class SecretNames:
             or self._conflict_mark in path
         ):
             return False
-        original = self._copy_marks.sub("", f"/{path}")
+        original = re.sub(self._copy_marks, "", f"/{path}")
         secret = self._folder if is_folder else self._file
-        return bool(secret.search(original)) and not self.is_template(original)
+        return bool(re.search(secret, original)) and not self.is_template(original)
 
     def is_template(self, path: str) -> bool:
-        return bool(self._template.search(path.lower()))
+        return bool(re.search(self._template, path.lower()))
 
 
 class PrivateKeys:
     def __init__(self, listed: SkipList) -> None:
         self._marker = listed["key_marker"].encode()
-        self._in_text = [re.compile(each.encode()) for each in listed["keys_in_text"]]
+        self._in_text = [each.encode() for each in listed["keys_in_text"]]
         self._start_bytes = listed["key_start_bytes"]
         self._any_start = re.compile("|".join(each["starts"] for each in listed["key_files"]))
         self._files = [
-            (re.compile(each["starts"]), [bytes.fromhex(run) for run in each["holds"]])
-            for each in listed["key_files"]
+            (each["starts"], [bytes.fromhex(run) for run in each["holds"]]) for each in listed["key_files"]
         ]
 
     def found_in(self, data: bytes) -> bool:
@@ -70,7 +72,7 @@ class PrivateKeys:
     def _is_key_file(self, data: bytes) -> bool:
         start = data[: self._start_bytes].hex()
         return bool(self._any_start.match(start)) and any(
-            starts.match(start) and (not holds or any(run in data for run in holds))
+            re.match(starts, start) and (not holds or any(run in data for run in holds))
             for starts, holds in self._files
         )
 
@@ -78,7 +80,7 @@ class PrivateKeys:
         # Searching for one byte is several times quicker than for a word, and limits where the word can be.
         last_letter = data.rfind(self._marker[-1])
         return data.rfind(self._marker, 0, last_letter + 1) >= 0 and any(
-            each.search(data) for each in self._in_text
+            re.search(each, data) for each in self._in_text
         )
 
 

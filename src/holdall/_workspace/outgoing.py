@@ -22,6 +22,7 @@ from holdall_service.protocol.limits import (
 # Lambda's 6 MB also holds the headers, and an escape for each quotation mark.
 _REQUEST_BYTES = 5 * MIB + MIB // 4
 _CHANGE_OVERHEAD_BYTES = 260
+_FULL_REQUEST: tuple[int, ...] = (CHANGES_PER_REQUEST, STAGED_PER_REQUEST, _REQUEST_BYTES, CHANGES_BYTES)
 
 # The protocol's `Change` as a plain dict, for speed: there may be 200,000, and the service validates them.
 Change = dict[str, Any]
@@ -96,38 +97,26 @@ def flattened(batch: Iterable[Outgoing]) -> list[Outgoing]:
     return [each for change in batch for each in (change, *change.stored_journals)]
 
 
-class _Load(NamedTuple):
-    """What changes use of each limit on one request."""
-
-    changes: int = 0
-    uploads: int = 0
-    sent_bytes: int = 0
-    inflated_bytes: int = 0
-
-    @classmethod
-    def of(cls, outgoing: Outgoing) -> "_Load":
-        change, count = outgoing.change, 1 + len(outgoing.stored_journals)
-        text = change["path"] + change.get("link", "")
-        sent = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
-        return cls(count, int(bool(outgoing.large)), sent, change.get("size", 0))
-
-
-_FULL_REQUEST = _Load(CHANGES_PER_REQUEST, STAGED_PER_REQUEST, _REQUEST_BYTES, CHANGES_BYTES)
-
-
 def requests(changes: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
     """Splits the changes into batches, each as large as one request allows. Each becomes one commit."""
     batch: list[Outgoing] = []
-    used = _Load()
+    left = _FULL_REQUEST
     for each in changes:
-        needed = _Load.of(each)
-        used = _Load(*map(operator.add, used, needed))
-        if any(map(operator.gt, used, _FULL_REQUEST)):
+        needed = _load_of(each)
+        if min(left := tuple(map(operator.sub, left, needed))) < 0:
             yield batch
-            batch, used = [], needed
+            batch, left = [], tuple(map(operator.sub, _FULL_REQUEST, needed))
         batch.append(each)
     if batch:
         yield batch
+
+
+def _load_of(outgoing: Outgoing) -> tuple[int, ...]:
+    """What a change uses of each limit in `_FULL_REQUEST`."""
+    change, count = outgoing.change, 1 + len(outgoing.stored_journals)
+    text = change["path"] + change.get("link", "")
+    sent = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
+    return count, outgoing.large is not None, sent, change.get("size", 0)
 
 
 def _time_and_mode(stamp: Stamp, now: Known) -> Change:

@@ -5,6 +5,7 @@ import hashlib
 import os
 from collections.abc import Container
 from pathlib import Path
+from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
 from holdall._disk.root import Root
@@ -94,16 +95,16 @@ def _list(root: Root, rules: Rules, folder: str, found: Scan, without: Container
             continue
         except OSError as error:
             found.skipped.append(Skipped(prefix + name, unreadable(error)))
+    entries = found.entries
     for name, stamp in with_journals(stamps).items():
-        path, is_file = prefix + name, stamp.is_file
-        is_folder = not is_file and stamp.is_folder
+        path, is_folder = prefix + name, S_ISDIR(stamp.mode)
         reason = rules.reason_to_skip(path, name, is_folder)
-        if not (reason or is_file or is_folder):
+        if not (reason or is_folder or S_ISREG(stamp.mode)):
             reason = _note_link(root, path, found) if stamp.is_link else "not a regular file"
         if reason:
             found.skipped.append(Skipped(path, reason))
             continue
-        found.entries[path] = stamp
+        entries[path] = stamp
         if is_folder:
             subfolders.append(path)
     return subfolders

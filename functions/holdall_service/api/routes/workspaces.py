@@ -31,15 +31,15 @@ async def get_workspace(session: ToReadOrChange) -> WorkspaceInfo:
     return pulling.info(session)
 
 
-@router.post("/sessions/{session_id}/workspace/changes")
+@router.post("/sessions/{session_id}/workspace/changes", response_model=Changed)
 async def change_workspace(
     session: ToChange,
     body: Changes,
     idempotency_key: IdempotencyKey = None,
     describe: Annotated[bool, Query(description="Fill `entries`.")] = False,
-) -> Changed:
+) -> Response:
     """Creates, updates and deletes files, all or none. A file that would stay the same makes no event."""
-    return changes.apply(session, body, idempotency_key=idempotency_key, describe=describe)
+    return as_json(changes.apply(session, body, idempotency_key=idempotency_key, describe=describe))
 
 
 @router.post("/sessions/{session_id}/workspace/move", response_model=Edited)

@@ -70,8 +70,8 @@ class BundledCommit:
 
         def attempt(draft: Draft) -> Committed:
             nonlocal is_retry
-            is_current = session.head is head and not is_retry
-            if receipt := first_receipt if is_current else tables.get(Receipt, self._receipt_key):
+            is_current = session.head.revision == head.revision and not is_retry
+            if receipt := first_receipt if is_current else self._catch_up():
                 require_repeat(receipt, self._request, draft)
                 return Committed(receipt, list(session.log.entries(receipt.after, receipt.through)), True)
             draft.require_open()
@@ -82,6 +82,16 @@ class BundledCommit:
 
         with bundles.removed_unless_adopted(session.service, self._bundle):
             return session.commit(attempt, queued=queued)
+
+    def _catch_up(self) -> Receipt | None:
+        """Reads the receipt and the newer commits side by side, since other writers may be waiting."""
+        session = self._session
+        steps: list[Callable[[], Any]] = [
+            lambda: session.service.tables.get(Receipt, self._receipt_key),
+            lambda: session.index.find(()),
+        ]
+        receipt: Receipt | None = in_parallel(operator.call, steps)[0]
+        return receipt
 
     def _draft(self, draft: Draft, plan: Callable[[Draft], tuple[Ledger, Outcomes]]) -> Receipt:
         after = draft.head.sequence
