@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from holdall._errors import HoldallError, local_file
 from holdall._http import Api
 from holdall._uploads.sources import Content
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.uploads import NewFile, Patch
+from holdall_service.protocol.uploads import Patch
 from holdall_service.protocol.workspaces import BlockTable
 
 Result = TypeVar("Result")
@@ -22,23 +22,22 @@ NO_BASE = BlockTable()
 class PatchContent(Content):
     """Its bytes and size are the patch's. Its hash is the whole file's, which is what the service checks."""
 
-    def __init__(self, file: Content, sha256: str, base: str | None, path: Path) -> None:
+    def __init__(self, file: Content, sha256: str, base: str | None, scratch_file: Path) -> None:
         self.label = file.label
-        self.size = path.stat().st_size
-        self._declared = file.for_workspace().model_copy(
-            update={"sha256": sha256, "patch": Patch(size=self.size, base=base)}
-        )
+        self.size = scratch_file.stat().st_size
+        self.path, self.stamp = file.path, f"{file.stamp}:{base}:{self.size}"
+        self._fields = {"size": file.size, "sha256": sha256, "patch": Patch(size=self.size, base=base)}
         self._sha256 = sha256
-        self._path = path
+        self._scratch_file = scratch_file
 
-    def for_workspace(self) -> NewFile:
-        return self._declared
+    def upload_fields(self) -> dict[str, Any]:
+        return self._fields
 
     async def sha256(self) -> str:
         return self._sha256
 
     def _read(self, offset: int, size: int) -> bytes:
-        with self._path.open("rb") as file:
+        with self._scratch_file.open("rb") as file:
             file.seek(offset)
             return file.read(size)
 

@@ -21,7 +21,6 @@ from holdall._http import SEND_BYTES
 from holdall._tasks import to_thread_uncancelled
 from holdall_service.protocol.limits import MIB
 from holdall_service.protocol.names import whole_characters
-from holdall_service.protocol.uploads import NewFile
 
 _READ_BYTES = 2 * MIB
 _HASH_BYTES = 32 * MIB
@@ -61,6 +60,9 @@ class Content:
 
     label: str
     size: int
+    path: Path | None = None
+    """If set, another process can resume the upload, as long as `stamp` is the same."""
+    stamp = ""
     outline: patching.Outline | None = None
     _outlined_sha256: str | None = None
 
@@ -77,8 +79,9 @@ class Content:
         for start in range(offset, offset + size, SEND_BYTES):
             yield await asyncio.to_thread(self._exactly, start, min(SEND_BYTES, offset + size - start))
 
-    def for_workspace(self) -> NewFile:
-        return NewFile(name=self.label, size=self.size, purpose="workspace")
+    def upload_fields(self) -> dict[str, Any]:
+        """The fields of a `NewFile` that describe these bytes."""
+        return {"size": self.size}
 
     def compresses(self) -> bool:
         return patching.compresses(self._exactly, self.size)
@@ -124,6 +127,8 @@ class Content:
 
 class PathContent(Content):
     """Holds no descriptor between reads, so any number of files can wait their turn."""
+
+    path: Path
 
     def __init__(self, path: Path) -> None:
         self.label = str(path)

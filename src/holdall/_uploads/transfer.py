@@ -12,7 +12,7 @@ from holdall._progress import Meter
 from holdall._retries import Backoff, PollingPace
 from holdall._tasks import together, until
 from holdall._uploads.resume_notes import Note, Unfinished
-from holdall._uploads.sources import Content, PathContent
+from holdall._uploads.sources import Content
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.limits import PART_BYTES, UPLOADS_PER_REQUEST
@@ -54,7 +54,7 @@ class Transfer:
     def __init__(self, api: Api, route: str, content: Content, declared: NewFile, meter: Meter) -> None:
         self.content = content
         self.declared = declared
-        self.sha256: str | None = None
+        self.sha256 = declared.sha256
         self.upload: Upload | None = None
         self.outcome: Attachment | HoldallError | None = None
         self.ended = asyncio.Event()
@@ -78,7 +78,6 @@ class Transfer:
 
     async def resume(self, note: Note | None) -> None:
         """Resumes the upload that the note names, unless the file has changed or the upload is gone."""
-        assert isinstance(self.content, PathContent)
         self.note, self.can_resume = note, note is not None
         if not (note and (unfinished := note.read())):
             return
@@ -94,7 +93,7 @@ class Transfer:
                 self.update(upload)
 
     def begin(self, upload: Upload) -> None:
-        if self.note and isinstance(self.content, PathContent):
+        if self.note:
             self.note.write(Unfinished(upload_id=upload.upload_id, stamp=self.content.stamp))
         self.update(upload)
 

@@ -14,7 +14,7 @@ from holdall._tasks import finish_despite_cancel, together
 from holdall._uploads.batcher import Batcher
 from holdall._uploads.resume_notes import ResumeNotes
 from holdall._uploads.small_files import send_small, small_ones
-from holdall._uploads.sources import Content, File, PathContent, content_of
+from holdall._uploads.sources import Content, File, content_of
 from holdall._uploads.transfer import Transfer, abandon, cancel, request_for
 from holdall_service.protocol.attachments import Attachment, Listing
 from holdall_service.protocol.limits import MIB, PART_BYTES, UPLOADS_PER_REQUEST
@@ -95,18 +95,18 @@ class Uploader:
             declared = checked(
                 NewFile,
                 name=file.chosen_name(),
-                size=content.size,
                 mime_type=file.mime_type,
                 description=file.description,
                 extra=file.extra,
                 purpose=file.purpose,
+                **content.upload_fields(),
             )
             found.append((content, declared))
         meter = Meter(sum(content.size for content, _ in found), progress)
         return [Transfer(self._api, self.route, content, declared, meter) for content, declared in found]
 
     async def stage(
-        self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str | None, meter: Meter
+        self, contents: Sequence[Content], *, resumed: Sequence[str | None], key: str, meter: Meter
     ) -> list[Attachment | HoldallError]:
         """Uploads files that workspace changes will name. The idempotency `key` can find them again.
 
@@ -114,9 +114,9 @@ class Uploader:
         """
         transfers = []
         for content in contents:
-            declared = content.for_workspace()
+            declared = NewFile(name=content.label, purpose="workspace", **content.upload_fields())
             transfers.append(transfer := Transfer(self._api, self.route, content, declared, meter))
-            transfer.can_resume = key is not None and content.size > PART_BYTES
+            transfer.can_resume = content.size > PART_BYTES
             await transfer.hash()
         async with self._abandoning_on_failure(transfers):
             await together(each.take_up(left) for each, left in zip(transfers, resumed, strict=True) if left)
@@ -167,15 +167,17 @@ class Uploader:
 
     async def _resume(self, transfer: Transfer) -> None:
         content = transfer.content
-        if isinstance(content, PathContent) and content.size > PART_BYTES:
-            fields = transfer.declared.model_dump_json(exclude={"size"})
+        if content.path and content.size > PART_BYTES:
+            fields = transfer.declared.model_copy(update={"sha256": None}).model_dump_json(
+                exclude={"size", "patch"}
+            )
             await transfer.resume(self._notes.note(self._api.url, self.route, str(content.path), fields))
 
     async def _abandon(self, transfers: list[Transfer]) -> None:
         await abandon(self._api, self.route, transfers)
 
     async def _begin(self, fresh: list[Transfer]) -> None:
-        surely_new = await self._sizes_not_stored({transfer.content.size for transfer in fresh})
+        surely_new = await self._sizes_not_stored({each.content.size for each in fresh if not each.sha256})
         await together(self._hash(transfer) for transfer in fresh if transfer.content.size not in surely_new)
         await self._reserve([transfer for transfer in fresh if not transfer.outcome])
 

@@ -7,9 +7,8 @@ from contextlib import ExitStack
 
 from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
-from holdall._errors import HoldallError, LocalFileError
+from holdall._errors import LocalFileError
 from holdall._http import Api, checked
-from holdall._progress import Meter
 from holdall._tasks import to_thread_uncancelled
 from holdall._uploads import patches
 from holdall._uploads.packing import content_fields
@@ -48,16 +47,12 @@ async def register(
         return await sending.post(api, route, [declared | fields], node_id=node_id, describe=describe)
 
     async def send_large(may_use_base: bool) -> Changed:
-        base = await patches.base_at(api, route, path)
+        sent, base = content, await patches.base_at(api, route, path)
         if base.has_a_version or await to_thread_uncancelled(content.compresses):
             await to_thread_uncancelled(content.take_outline)
             base = base if may_use_base else patches.NO_BASE
-            patch = await patches.patch_of(content, base, scratch=None, cleanup=cleanup)
-            [upload] = await uploader.stage([patch], resumed=[None], key=None, meter=Meter(0, None))
-            if isinstance(upload, HoldallError):
-                raise upload
-        else:
-            [upload] = await uploader.upload([File(content, name=path, purpose="workspace")], None)
+            sent = await patches.patch_of(content, base, scratch=None, cleanup=cleanup)
+        [upload] = await uploader.upload([File(sent, name=path, purpose="workspace")], None)
         async with uploader.unstaging_on_failure([upload.attachment_id]):
             return await post({"upload_id": upload.attachment_id, "sha256": upload.sha256})
 

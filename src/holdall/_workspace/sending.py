@@ -240,7 +240,8 @@ class Sender:
     ) -> list[Attachment | HoldallError]:
         """Takes each file with what is sent for it. Progress is in the files' bytes, however few are sent."""
         resumed = [
-            self._take_leftover(file.captured.sha256, sent.for_workspace().patch) for file, sent in pairs
+            self._take_leftover(file.captured.sha256, sent.upload_fields().get("patch"))
+            for file, sent in pairs
         ]
         # A leftover upload of a file that has since changed would use up quota that the new bytes need.
         await self._cancel_leftovers(keeping=self._sizes - {file.size for file, _ in pairs})

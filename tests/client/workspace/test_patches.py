@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from holdall import LocalFileError
+from holdall import LocalFileError, Unavailable
 from holdall._disk.reader import Reader
 from tests.client.folders import fill, stored
-from tests.client.relay import ALWAYS, ends_with, is_put, pass_on
+from tests.client.relay import ALWAYS, ends_with, is_put, pass_on, reply
 from tests.support.patches import text
 from tests.support.samples import noise
 from tests.support.tenants import MIB
@@ -190,3 +190,15 @@ def test_a_killed_patch_resumes_unless_its_base_has_changed(session, here, envir
     assert here.push().skipped == []
     assert len(relay.parts_sent()) == (3 if base_changes else 2)
     assert (session.info().pending_bytes, stored(session)) == (0, {"log": data})
+
+
+@pytest.mark.slow
+def test_writing_a_local_file_again_resumes_its_patch(session, relay):
+    Path("log").write_bytes(data := text(20 * MIB))
+    relay.on(ends_with("/complete"), reply(503), times=ALWAYS)
+    with pytest.raises(Unavailable):
+        session.files.write("log", "log")
+    relay.heal()
+    session.files.write("log", "log")
+    assert (relay.parts_sent(), session.info().pending_uploads) == ([], 0)
+    assert stored(session) == {"log": data}
