@@ -104,7 +104,7 @@ def test_a_request_that_recovery_did_not_find_cannot_land_later(session):
     key = {"headers": {"Idempotency-Key": "late"}}
     file = {"name": "big", "size": 3, "sha256": sha256(b"big"), "purpose": "workspace"}
     [upload] = ok(session.try_begin(file, **key))["uploads"]
-    left = {"upload_id": upload["upload_id"], "size": 3, "sha256": sha256(b"big")}
+    left = {"upload_id": upload["upload_id"], "size": 3, "sha256": sha256(b"big"), "patch": None}
     assert (
         recover(session, "late", "a") == recover(session, "late", "a") == {"changes": None, "uploads": [left]}
     )
