@@ -1138,9 +1138,15 @@ export interface components {
         };
         /**
          * BlockTable
-         * @description All null if the version is not stored as blocks.
+         * @description `sha256` and `table` are null if the version is not stored as blocks.
          */
         BlockTable: {
+            /**
+             * Has A Version
+             * @description Whether the path that was asked for has held a file.
+             * @default false
+             */
+            has_a_version: boolean;
             /**
              * Sha256
              * @description Of the version, if it was asked for by path.
@@ -1151,6 +1157,14 @@ export interface components {
              * @description Base64. A pack's object is `p` and its name.
              */
             table?: string | null;
+            /**
+             * Links
+             * @description If asked for by object and few: each pack's link.
+             * @default {}
+             */
+            links: {
+                [key: string]: string;
+            };
         };
         /** Body_upload_by_form */
         Body_upload_by_form: {
@@ -1721,6 +1735,7 @@ export interface components {
             size: number;
             /** Sha256 */
             sha256: string | null;
+            patch?: components["schemas"]["Patch"] | null;
         };
         /** Limits */
         Limits: {
@@ -2437,6 +2452,12 @@ export interface components {
              * @description What must lie under `root` for the paths to hold.
              */
             files: components["schemas"]["WorkspaceFile"][];
+            /**
+             * In Blocks
+             * @description The objects that are quicker to fetch as blocks.
+             * @default []
+             */
+            in_blocks: string[];
             /** Workspace Id */
             workspace_id: string;
         };
@@ -2744,6 +2765,14 @@ export interface components {
              * @default []
              */
             removed: string[];
+            /**
+             * Links
+             * @description If asked for and few: a link to each object.
+             * @default {}
+             */
+            links: {
+                [key: string]: string;
+            };
         };
         /** Started */
         Started: {
@@ -4515,6 +4544,8 @@ export interface operations {
             query?: {
                 /** @description The cursor of the last snapshot applied. */
                 since?: number | null;
+                /** @description Also link to the objects, if they are few. */
+                links?: boolean;
             };
             header?: never;
             path: {
