@@ -1,18 +1,18 @@
 """Decoding a small file for a bundle. Its declared size and hash are checked against its bytes."""
 
 import binascii
-import zlib
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 from holdall_service.content.examination import Examined, examine_small
 from holdall_service.protocol.errors import Code, Refusal
 from holdall_service.protocol.limits import CHANGES_BYTES, MEMBER_BYTES
 from holdall_service.protocol.uploads import Packed
 
-_RAW = -zlib.MAX_WBITS
+_RAW = -zlib_ng.MAX_WBITS
 
 
 class Member(NamedTuple):
@@ -59,11 +59,11 @@ def require_as_declared(declared: Packed, label: str, *, size: int, sha256: str)
 
 
 def _inflate(packed: bytes, size: int, path: str) -> bytes:
-    # zlib, not ISA-L: these bytes go into zips unchanged, so the strictest common reader must accept them.
-    inflater = zlib.decompressobj(_RAW)
+    # Not ISA-L, which is more lenient than zlib: these bytes go into zips unchanged.
+    inflater = zlib_ng.decompressobj(_RAW)
     try:
         data = inflater.decompress(packed, size + 1)
-    except zlib.error:
+    except zlib_ng.error:
         data = b""
     if len(data) > size:
         raise Refusal(Code.CONTENT_MISMATCH, f"'{path}' inflates past its declared size.")

@@ -17,7 +17,7 @@ from holdall_service.operations.store.service import Service
 from holdall_service.protocol.limits import MIB, PART_BYTES
 from holdall_service.protocol.uploads import reading_seconds
 
-_READS_AHEAD, _COPIES_AT_ONCE = 4, 8
+_READS_AHEAD, _COPIES_AT_ONCE = 3, 8
 _POLL_SECONDS = 0.05
 
 

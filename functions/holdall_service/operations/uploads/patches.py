@@ -3,10 +3,11 @@
 The whole version is hashed from the bytes that will be stored. Each window's new blocks become one pack.
 """
 
-import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
+
+from zlib_ng import zlib_ng
 
 from holdall_service.aws.bucket import Missing
 from holdall_service.aws.concurrency import in_order
@@ -153,14 +154,14 @@ def _stored(service: Service, sid: str, name: str, pieces: list[Block | _New]) -
 
 
 def _checked(new: _New) -> bytes:
-    # zlib, not ISA-L: these bytes go into zips unchanged, so the strictest common reader must accept them.
-    inflater = zlib.decompressobj(-zlib.MAX_WBITS)
+    # Not ISA-L, which is more lenient than zlib: these bytes go into zips unchanged.
+    inflater = zlib_ng.decompressobj(-zlib_ng.MAX_WBITS)
     try:
         content = inflater.decompress(new.packed, new.size + 1)
         # Another block must be able to follow it, and then the stream's end.
         joins = not (inflater.decompress(_EMPTY_BLOCK, 1) or inflater.eof)
         ends = not inflater.decompress(blocks.LAST_BLOCK, 1) and inflater.eof and not inflater.unused_data
-    except zlib.error:
+    except zlib_ng.error:
         raise _malformed("a block is not raw deflate") from None
     if len(content) != new.size or not (joins and ends):
         raise _malformed("a block does not have its declared size, or does not end in a sync flush")
