@@ -63,7 +63,7 @@ def _inflate(packed: bytes, size: int, path: str) -> bytes:
     inflater = zlib_ng.decompressobj(_RAW)
     try:
         data = inflater.decompress(packed, size + 1)
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         data = b""
     if len(data) > size:
         raise Refusal(Code.CONTENT_MISMATCH, f"'{path}' inflates past its declared size.")

@@ -161,7 +161,7 @@ def _checked(new: _New) -> bytes:
         # Another block must be able to follow it, and then the stream's end.
         joins = not (inflater.decompress(_EMPTY_BLOCK, 1) or inflater.eof)
         ends = not inflater.decompress(blocks.LAST_BLOCK, 1) and inflater.eof and not inflater.unused_data
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         raise _malformed("a block is not raw deflate") from None
     if len(content) != new.size or not (joins and ends):
         raise _malformed("a block does not have its declared size, or does not end in a sync flush")
