@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import os
+import queue
 import sys
 import threading
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
@@ -46,6 +47,10 @@ class LoopThread:
                 raise RuntimeError(_CLOSED)
             future = asyncio.run_coroutine_threadsafe(watched(), self._loop)
         try:
+            # Ctrl-C can break the lock that `result` waits on. This queue's wait is one call into C.
+            done: queue.SimpleQueue[object] = queue.SimpleQueue()
+            future.add_done_callback(done.put)
+            done.get()
             return future.result()
         except concurrent.futures.CancelledError:
             raise RuntimeError("The client was closed during the call.") from None

@@ -51,7 +51,7 @@ async def register(
         if base.has_a_version or await to_thread_uncancelled(content.compresses):
             await to_thread_uncancelled(content.take_outline)
             base = base if may_use_base else patches.NO_BASE
-            sent = await patches.patch_of(content, base, scratch=None, cleanup=cleanup)
+            sent = await patches.to_send(content, base, scratch=None, cleanup=cleanup)
         [upload] = await uploader.upload([File(sent, name=path, purpose="workspace")], None)
         async with uploader.unstaging_on_failure([upload.attachment_id]):
             return await post({"upload_id": upload.attachment_id, "sha256": upload.sha256})

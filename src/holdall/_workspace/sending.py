@@ -8,12 +8,14 @@ import asyncio
 import secrets
 import uuid
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from typing import Any
 
 from pydantic_core import to_json
 
 from holdall._disk.program import Captured
+from holdall._disk.stamps import Stamp
 from holdall._errors import (
     Conflict,
     FileChanged,
@@ -33,6 +35,7 @@ from holdall._workspace.outgoing import Change, Outgoing
 from holdall._workspace.reports import Skipped, unreadable
 from holdall._workspace.state import Known, State
 from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.limits import MEMBER_BYTES
 from holdall_service.protocol.uploads import Patch
 from holdall_service.protocol.workspaces import (
     BlockTable,
@@ -122,9 +125,24 @@ class Sender:
         """Sending does this too, but a caller can do it while the files are being read."""
 
         async def look_up(path: str) -> None:
-            self._bases.setdefault(path, await patches.base_at(self._api, self._route, path))
+            self._bases.setdefault(path, await patches.base_at(self._api, self._route, self._stored_as(path)))
 
         await together(look_up(path) for path in paths if path not in self._bases)
+
+    def _stored_as(self, path: str) -> str:
+        """Where the session has this file's last version: its conflict copy, or its name before a rename."""
+        known = self._state.files.get(path)
+        with suppress(OSError):
+            inode = (self._local.reader.folder / path).lstat().st_ino
+            if not (known and known.stamp and Stamp(*known.stamp).inode == inode):
+                path = self._large_by_inode.get(inode, path)
+                known = self._state.files.get(path)
+        return (known and known.kept_as) or path
+
+    @cached_property
+    def _large_by_inode(self) -> dict[int, str]:
+        stamps = ((Stamp(*each.stamp), path) for path, each in list(self._state.files.items()) if each.stamp)
+        return {stamp.inode: path for stamp, path in stamps if stamp.size > MEMBER_BYTES}
 
     async def send(
         self, batch: list[Outgoing], rewrite: Rewrite, choose: Callable[[list[Outgoing]], list[Outgoing]]
@@ -211,7 +229,7 @@ class Sender:
             contents: dict[str, Content] = dict(files)
             for path in await self._to_patch(files):
                 try:
-                    contents[path] = await patches.patch_of(
+                    contents[path] = await patches.to_send(
                         files[path],
                         self._bases.pop(path),
                         scratch=self._local.reader.scratch,

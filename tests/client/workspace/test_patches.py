@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from holdall import LocalFileError, Unavailable
+from holdall import Unavailable
 from holdall._disk.reader import Reader
+from holdall._uploads.transfer import Transfer
 from tests.client.folders import fill, stored
 from tests.client.relay import ALWAYS, ends_with, is_put, pass_on, reply
 from tests.support.patches import text
@@ -148,7 +149,7 @@ def test_a_database_in_use_sends_only_the_pages_around_its_change(here, there, r
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can limit another process's files")
-def test_a_patch_that_has_no_room_on_disk_is_reported_and_the_rest_goes(session, here, monkeypatch):
+def test_a_patch_that_has_no_room_on_disk_is_sent_whole(session, here, monkeypatch):
     import resource
 
     def spawn_with_little_room(reader, spawn=Reader._spawn):
@@ -156,14 +157,58 @@ def test_a_patch_that_has_no_room_on_disk_is_reported_and_the_rest_goes(session,
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
         return process
 
-    fill("a", {"log": LOG, "small": b"1"})
+    fill("a", {"log": LOG})
     with monkeypatch.context() as patched:
         patched.setattr(Reader, "_spawn", spawn_with_little_room)
         pushed = here.push()
-        with pytest.raises(LocalFileError, match=r"prepare log for sending, in .*\.holdall"):
-            here.register("log")
-    assert (pushed.created, [each.path for each in pushed.skipped]) == (["small"], ["log"])
-    assert (here.push().created, session.info().pending_uploads) == (["log"], 0)
+        fill("a", {"log": EDITS["append"]})
+        here.register("log")
+    assert (pushed.created, pushed.skipped, session.files.read("log")) == (["log"], [], EDITS["append"])
+
+
+def test_a_file_in_conflict_is_charged_for_what_changes(session, here, there):
+    fill("a", {"log": LOG})
+    here.push()
+    there.pull()
+    fill("b", {"log": text(2 * MIB, 1)})
+    there.push()
+    fill("a", {"log": LOG + b"one\n"})
+    assert here.push().conflicts
+    before = session.info().bytes
+    fill("a", {"log": LOG + b"one\ntwo\n"})
+    here.push()
+    assert session.info().bytes - before < MIB / 2
+
+
+def test_a_rotated_log_is_charged_for_what_changed(session, here):
+    fill("a", {"log": LOG})
+    here.push()
+    # Only a file that has been still for a moment is known by its stamp.
+    here.push()
+    before = session.info().bytes
+    with Path("a/log").open("ab") as log:
+        log.write(b"the last line\n")
+    Path("a/log").rename("a/log.1")
+    fill("a", {"log": b""})
+    here.push()
+    assert (session.info().bytes - before < MIB / 2, session.files.read("log.1")) == (
+        True,
+        LOG + b"the last line\n",
+    )
+
+
+def test_a_write_keeps_no_named_copy_of_its_patch_while_it_is_sent(session, tmp_path, monkeypatch):
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(temporary))
+    left, send = [], Transfer.send
+
+    async def looking(transfer, slots):
+        left.append(list(temporary.iterdir()))
+        await send(transfer, slots)
+
+    monkeypatch.setattr(Transfer, "send", looking)
+    session.files.write("log", LOG)
+    assert left == [[]]
 
 
 @pytest.mark.slow
