@@ -66,6 +66,7 @@ def test_the_blocking_client_works_inside_a_running_loop(session):
     assert asyncio.run(notebook_cell()) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 200_000], ids=["inside the request", "by PUT"])
 def test_separate_uploads_share_requests_and_each_fails_alone(through_relay, relay, size):
     contents = [bytes([number]) * size for number in range(20)]

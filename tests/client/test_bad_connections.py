@@ -108,6 +108,7 @@ class AnswerCounter:
         self.stored.release()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)], ids=["kill", "ctrl-c"]
 )
@@ -119,6 +120,7 @@ def test_another_process_resumes_an_upload(session, relay, three_parts, interrup
     assert list((tmp_path / "cache/uploads").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_file_edited_since_the_kill_starts_over(session, relay, three_parts, interrupt):
     interrupt(signal.SIGKILL)
     with three_parts.open("r+b") as file:

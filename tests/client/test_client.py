@@ -99,6 +99,7 @@ def test_an_id_cannot_reach_another_route(client, session, relay, bad_id):
     assert relay.requests == []
 
 
+@pytest.mark.slow
 def test_sessions_are_listed_across_pages(client):
     made = {client.create_session().id for _ in range(101)}
     assert sorted(info.session_id for info in client.sessions()) == sorted(made)

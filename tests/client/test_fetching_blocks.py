@@ -40,6 +40,7 @@ def test_a_pull_fetches_compressed_blocks_and_then_only_those_that_it_lacks(stor
     assert 0 < fetched_bytes(relay) < 3 * BLOCK
 
 
+@pytest.mark.slow
 def test_reads_downloads_and_prompts_fetch_blocks(store, session, relay):
     store(FIRST)
     file_id = store(SECOND)
@@ -68,6 +69,7 @@ def test_a_pull_outlasts_an_expired_link_a_cut_and_wrong_bytes(store, here, rela
     assert Path("a/app.log").read_bytes() == FIRST
 
 
+@pytest.mark.slow
 def test_blocks_that_stay_wrong_are_never_written(store, here, session, relay):
     store(FIRST)
     here.pull()
@@ -96,6 +98,7 @@ def test_a_local_block_with_the_digest_of_another_gives_no_wrong_bytes(store, he
     assert Path("a/app.log").read_bytes() == SECOND
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [ends_with("/blocks"), is_download])
 def test_a_purge_midway_is_left_out_of_a_pull_and_fails_a_read(store, here, session, tenant, relay, moment):
     def stored_until_then(path):

@@ -79,6 +79,7 @@ def test_the_commands_send_list_and_prompt(session, environment, capsys):
     assert json.loads(run("prompt", "--vision", "--format", "anthropic"))[0]["content"][1]["type"] == "image"
 
 
+@pytest.mark.slow
 def test_the_example_agent_turns_a_message_into_outputs(session, environment, tenant):
     environment["HOLDALL_TOKEN"] = tenant.token("read workspace", session=session.id)
     with subprocess.Popen([sys.executable, AGENT, session.id], env=environment) as agent:
@@ -106,6 +107,7 @@ def test_the_example_agent_keeps_two_sessions_apart(client, environment):
         assert f"private to {name}" in session.read(reply.attachment_id).decode()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["openai-chat", "openai-responses", "anthropic", "blocks"])
 def test_the_client_gives_the_same_turns_as_plain_http(session, tenant, relay, form):
     files = {"a.txt": b"text", "broken.png": PNG[:40], "b.pdf": pdf(1), "c.png": static(200, 200)}

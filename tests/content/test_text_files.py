@@ -37,6 +37,7 @@ def saved_text(draw):
     return (draw(st.sampled_from(LOOKALIKES)) + body * repeats).encode(encoding)
 
 
+@pytest.mark.slow
 @settings(derandomize=True, database=None, deadline=None, max_examples=500)
 @given(saved_text())
 def test_text_stays_text(data):

@@ -98,6 +98,7 @@ def edge(request, tmp_path_factory):
     path.unlink()
 
 
+@pytest.mark.slow
 def test_python_reads_a_zip_at_the_formats_edges_and_zip64_comes_only_when_needed(edge):
     path, sizes = edge
     with zipfile.ZipFile(path) as archive:
@@ -123,6 +124,7 @@ NAMES = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.lists(NAMES, max_size=2), NAMES), max_size=12))
 def test_portable_paths_are_legal_and_distinct_everywhere_whatever_their_order(drawn):

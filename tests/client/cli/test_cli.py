@@ -72,6 +72,7 @@ def test_a_mistake_is_one_clear_line(environment, session, capsys, command, caus
     assert err.removesuffix("\n").isprintable()
 
 
+@pytest.mark.slow
 def test_bytes_pass_through_pipes_and_nothing_else_does(environment, session):
     data = bytes(range(256))
     upload = [*HOLDALL, "upload", session.id, "-", "--name", "piped.bin", "--json"]

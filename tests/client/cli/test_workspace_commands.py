@@ -51,6 +51,7 @@ def test_run_names_a_command_that_is_not_there(session, environment, capsys):
     assert "no-such-command" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("trap", "status"), [("trap 'exit 7' TERM;", 7), ("", 128 + signal.SIGTERM)])
 def test_run_passes_on_signals(session, environment, trap, status):
     script = f"{trap} echo ready; while :; do sleep 0.05; done"
@@ -73,6 +74,7 @@ def test_watch_pushes_once_more_when_it_is_stopped(session, environment):
     assert process.returncode == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reaches_the_service", [False, True])
 def test_a_killed_push_can_be_run_again(session, environment, relay, reaches_the_service):
     fill("a", {f"{n}.txt": b"%d" % n for n in range(20)})

@@ -82,6 +82,7 @@ def test_200_small_files_take_few_requests_and_keep_their_order(session, relay):
     assert sum(request.to_api for request in relay.requests) <= 10
 
 
+@pytest.mark.slow
 def test_more_files_than_one_request_takes_are_split(session):
     session.upload(TEXT, name="first.txt")
     stored = session.upload_many(File(TEXT, name=f"{number}.txt") for number in range(1001))

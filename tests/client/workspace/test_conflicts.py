@@ -93,6 +93,7 @@ def test_an_edit_and_a_deletion_are_both_reported(session, here, there):
     assert (spared, stored(session)) == (("x", None), {"x": b"a", kept.kept_as: b"b"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("theirs", ["out", "out/x"])
 def test_watching_outlives_a_clash_of_file_and_folder(session, here, there, theirs):
     [mine] = {"out", "out/x"} - {theirs}

@@ -58,6 +58,7 @@ def test_setuid_never_comes_back(here, there):
     assert everything("b") == {"tool": (b"1", 0o755)}
 
 
+@pytest.mark.slow
 def test_a_path_can_become_a_link_a_folder_and_a_file_again(session, here, there):
     path = Path("a/it")
     fill("a", {"it": b"1", "other": b"2"})

@@ -82,6 +82,7 @@ def test_a_push_leaves_the_callers_own_database_undisturbed(here, there):
     assert (list(everything("b")), query("b/app.db", "SELECT count(*) FROM t")) == (["app.db"], (101,))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [10, 9 * MIB])
 @pytest.mark.parametrize("call", ["push", "pull", "step", "register", "session.register", "session.upload"])
 def test_no_call_drops_a_lock_of_this_process(session, here, call, size):
@@ -161,6 +162,7 @@ def test_a_crashed_programs_log_is_stored_and_never_left_beside_a_newer_database
     assert query("a/app.db", "SELECT sum(n) FROM t") == (11,)
 
 
+@pytest.mark.slow
 @MODES
 def test_a_pull_does_not_replace_a_database_under_its_program(here, there, mode):
     with database(mode) as opened:

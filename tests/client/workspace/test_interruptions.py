@@ -94,6 +94,7 @@ def test_steps_do_not_grow_the_folders_state_without_end(here):
     assert max(sizes) < 200_000
 
 
+@pytest.mark.slow
 def test_a_large_file_and_its_checksum_are_one_commit(session, here, relay):
     fill("a", {"model.bin": b"old", "model.sha256": b"old", "stale": b"1"})
     here.push()

@@ -61,6 +61,7 @@ def test_a_small_change_sends_only_its_blocks(session, here, relay, edit):
     assert stored(session) == {"log": EDITS[edit]}
 
 
+@pytest.mark.slow
 def test_what_does_not_compress_is_one_object_until_it_has_a_second_version(session, relay, save):
     data = noise(3 * MIB // 2)
     save(data)

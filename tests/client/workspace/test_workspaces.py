@@ -63,6 +63,7 @@ def test_nothing_travels_twice(here, there, relay):
     assert [request.method for request in relay.requests] == ["GET"] * 3
 
 
+@pytest.mark.slow
 def test_a_rewrite_that_keeps_size_and_time_is_never_missed(here):
     fill("a", {"a.txt": b"00"})
     for n in range(10):
@@ -414,6 +415,7 @@ def test_large_files_whose_change_is_refused_leave_no_room_reserved(session, her
         assert session.info().pending_uploads == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "step", [ends_with("/complete"), is_change], ids=["while staging", "while publishing"]
 )

@@ -172,6 +172,7 @@ def test_a_prefix_chooses_links_and_folders_and_other_filters_choose_files(sessi
     assert chosen(include_ext="png") == set()
 
 
+@pytest.mark.slow
 def test_a_cleaned_sessions_rebuilt_archive_loses_only_what_was_purged(tenant, stack, tmp_path):
     session = tenant.session(clean_on_close=True)
     session.add("in?.txt", b"text " * 100)
@@ -205,6 +206,7 @@ def test_a_purge_that_frees_a_name_leaves_links_and_records_right(tenant):
     assert found == {"plot": b"kept", "latest": b"plot"}
 
 
+@pytest.mark.slow
 def test_a_closing_archive_of_the_first_release_is_rebuilt_whole(tenant):
     session = tenant.session(clean_on_close=True)
     doomed = session.add("doomed", b"doomed")
@@ -221,6 +223,7 @@ def test_a_closing_archive_of_the_first_release_is_rebuilt_whole(tenant):
     assert described(zipped(session)) == expected
 
 
+@pytest.mark.slow
 def test_a_purge_before_cleaning_has_run_keeps_the_other_uploads(tenant, stack, monkeypatch):
     """The rebuild is of a sequence before the cleaning, which scrubs the entries that the rebuild reads."""
     session = tenant.session(clean_on_close=True)

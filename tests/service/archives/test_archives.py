@@ -73,6 +73,7 @@ def test_a_download_goes_on_by_redirect_while_the_zip_is_built(session, stack):
     assert len(entries(session, session.http.send(waited.next_request))) == 2
 
 
+@pytest.mark.slow
 def test_a_failing_build_ends_with_a_reason_and_can_be_asked_for_again(session, stack):
     session.add("a.txt", b"a")
 
@@ -164,6 +165,7 @@ def small_shares(adjust):
     adjust(uploading_share_bytes=1, deflating_share_bytes=MIB)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", [None, "killed", "throttled"])
 def test_a_large_build_fans_out_and_a_lost_workers_share_is_redone(
     session, stack, mixed, small_shares, monkeypatch, fault
@@ -214,6 +216,7 @@ def test_a_build_reports_its_progress(session, stack, mixed, small_shares, adjus
     assert 0 < seen[0] < 1
 
 
+@pytest.mark.slow
 def test_filters_choose_the_files_and_equal_filters_share_a_build(session):
     session.change(written("out/a.PNG", PNG), written("out/b.txt", b"b"), written("c.png", PNG))
 

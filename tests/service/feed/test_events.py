@@ -80,6 +80,7 @@ def test_the_cursor_passes_over_what_a_filter_leaves_out(session, params, expect
     assert (page["next_cursor"], page["has_more"], page["timed_out"]) == (3, False, not expected)
 
 
+@pytest.mark.slow
 def test_a_limit_pages_through_large_commits(session):
     wanted = [f"{n}.txt" for n in range(230)]
     session.add_many(wanted)

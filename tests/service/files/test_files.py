@@ -34,6 +34,7 @@ def test_a_record_and_its_meta_agree(session):
     assert ok(session.get(attachment_id, inline=False))["data_uri"] is None
 
 
+@pytest.mark.slow
 def test_pages_and_later_events_add_up_to_the_listing(session):
     session.add_many([f"{n}.txt" for n in range(300)])
     ids = list(session.listing()["attachments"])

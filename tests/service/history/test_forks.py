@@ -3,6 +3,8 @@
 import base64
 import json
 
+import pytest
+
 from tests.support import backstage
 from tests.support.history import SMALL, contents, fork, get, names, now, post, read, stat
 from tests.support.samples import noise
@@ -20,6 +22,7 @@ def forks_of(session):
     return [each["session_id"] for each in ok(get(session, "forks"))["sessions"]]
 
 
+@pytest.mark.slow
 def test_a_fork_has_the_same_paths_ids_and_messages_and_outlives_its_parent(tenant, stack, adjust):
     adjust(**SMALL)
     parent = tenant.session(limits={"session_files": 50}, retention_days=3)
@@ -54,6 +57,7 @@ def test_a_fork_has_the_same_paths_ids_and_messages_and_outlives_its_parent(tena
     assert contents(child) == expected[0]
 
 
+@pytest.mark.slow
 def test_a_fork_holds_nothing_that_it_did_not_inherit(session):
     removed, replaced, later, purged = (noise(64, seed) for seed in range(4))
     session.change(written("removed-name", removed), written("a", replaced), written("kept", b"kept"))
@@ -72,6 +76,7 @@ def test_a_fork_holds_nothing_that_it_did_not_inherit(session):
     assert [each["type"] for each in ok(get(child, "history"))["history"]] == ["step", "message", "fork"]
 
 
+@pytest.mark.slow
 def test_a_fork_has_the_earlier_points_that_need_no_other_version(session):
     session.write("template", b"kept")
     first = session.send("Write it")["sequence"]
@@ -116,6 +121,7 @@ def test_a_fork_is_made_once_and_never_over_a_session(session, tenant):
     assert (refusal(tied), forks_of(session)) == ((403, "forbidden"), [first["session_id"]])
 
 
+@pytest.mark.slow
 def test_an_admin_finds_every_descendant(session, stack):
     child, sibling = fork(session), fork(session)
     grandchild = fork(child)

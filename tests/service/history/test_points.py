@@ -152,6 +152,7 @@ def test_a_difference_has_both_versions(session):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_scrubbed", [True, False])
 def test_a_purged_file_is_at_no_point(session, stack, adjust, monkeypatch, is_scrubbed):
     adjust(**SMALL)

@@ -1,5 +1,7 @@
 """Pruning old versions."""
 
+import pytest
+
 from tests.support import backstage
 from tests.support.history import SMALL, contents, fork, get, post, read
 from tests.support.samples import noise
@@ -10,6 +12,7 @@ def versions(session, file_id):
     return [each["version"] for each in ok(get(session, f"artifacts/{file_id}/versions"))["versions"]]
 
 
+@pytest.mark.slow
 def test_pruning_keeps_what_is_current_cited_or_in_a_checkpoint(session, stack, adjust):
     adjust(**SMALL)
     data = [noise(100, seed) for seed in range(7)]
@@ -32,6 +35,7 @@ def test_pruning_keeps_what_is_current_cited_or_in_a_checkpoint(session, stack, 
     assert read(session, "a") == data[0]
 
 
+@pytest.mark.slow
 def test_a_pruned_state_gives_a_clear_error_wherever_it_is_asked_for(session):
     [file, _] = session.change(written("src/a", b"1"), written("other/b", b"same"))
     ok(post(session, "archives", at=2))
@@ -87,6 +91,7 @@ def test_a_full_session_takes_deletions_and_names_the_way_out(tenant):
     session.write("new", noise(200))
 
 
+@pytest.mark.slow
 def test_a_purge_also_erases_pruned_versions_names(session, stack):
     session.write("private-name", b"1")
     file_id = session.write("private-name", b"22")
@@ -96,6 +101,7 @@ def test_a_purge_also_erases_pruned_versions_names(session, stack):
     assert (session.info()["versions"], session.info()["bytes"]) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_standing_rule_prunes_by_itself_until_it_is_ended(session, stack):
     ok(post(session, "prune", keep_versions=1, older_than=5000, standing=True))
     assert session.info()["prune_rule"] == {"keep_versions": 1, "older_than": 5000}
@@ -124,6 +130,7 @@ def test_a_failed_operation_does_not_keep_a_purged_name(session, stack):
     assert [each for each in backstage.items(session) if "private-name" in each] == []
 
 
+@pytest.mark.slow
 def test_pruned_bytes_do_not_stay_in_a_fold(session, stack):
     old = [noise(64, seed) for seed in range(6)]
     for number, each in enumerate(old):

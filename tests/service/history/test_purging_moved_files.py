@@ -1,5 +1,7 @@
 """A purge follows a file through its moves, and no further."""
 
+import pytest
+
 from tests.support import backstage
 from tests.support.history import contents, fork, get, now, post, read, stat
 from tests.support.samples import noise
@@ -99,6 +101,7 @@ def test_a_purge_follows_a_rename_that_was_pushed(session):
     assert contents(session, at=3) == {"empty": b"", "same": b"private"}
 
 
+@pytest.mark.slow
 def test_nothing_brings_a_file_back_by_its_old_name_before_the_scrub_has_run(session, stack, monkeypatch):
     session.write("old", b"private")
     move(session, "old", "new")

@@ -36,6 +36,7 @@ def test_reads_cost_the_same_after_many_versions(session, stack):
     assert len({row[4] for row in ok(get(session, "workspace/files"))["files"]}) <= 19
 
 
+@pytest.mark.slow
 def test_a_session_reads_the_same_without_its_fold(session, stack, adjust):
     adjust(**SMALL)
     for n in range(6):

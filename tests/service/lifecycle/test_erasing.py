@@ -110,6 +110,7 @@ def test_a_purge_whose_commit_is_retried_spares_what_was_pushed_since(session, s
     assert SECRET not in backstage.stored_bytes(session, "bundles")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inline", [0, 200])
 def test_a_repeated_tenant_erasure_spares_later_sessions(tenant, stranger, stack, adjust, inline):
     adjust(sessions_deleted_in_request=inline)
@@ -133,6 +134,7 @@ def test_a_repeated_tenant_erasure_spares_later_sessions(tenant, stranger, stack
     assert not any(tenant.name in item for item in backstage.every_item())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("inline", [0, 1])
 def test_a_session_deleted_while_its_tenant_is_erased_saves_no_other(tenant, stack, adjust, inline):
     adjust(sessions_deleted_in_request=inline, sessions_deleted_per_batch=1)

@@ -31,6 +31,7 @@ def ask(session, kind, **fields):
     session.tenant.stack.wait_idle()
 
 
+@pytest.mark.slow
 def test_by_default_a_session_stays_and_its_closing_archive_with_it(session, stack):
     session.add("a.txt", b"a")
     backstage.sweep_in(stack, 999 * HOUR)
@@ -89,6 +90,7 @@ def test_cleaning_removes_nothing_until_the_archive_is_complete(tenant, stack):
     assert found[f"attachments/{upload}/a.bin"] == noise(100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clean", [False, True])
 def test_a_purge_reaches_the_closing_archive_and_loses_nothing_else(tenant, stack, clean):
     session = tenant.session(clean_on_close=clean)

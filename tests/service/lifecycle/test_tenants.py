@@ -54,6 +54,7 @@ def test_usage_adds_up_the_sessions_and_is_exact_under_retries(tenant, stranger,
     assert page["bytes"] + usage(tenant, params={"page": page["next_page"]})["bytes"] == 12
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("whole_tenant", [False, True])
 def test_erasure_leaves_nothing_even_after_late_writers(tenant, stranger, stack, whole_tenant, adjust):
     adjust(sessions_deleted_in_request=0)

@@ -60,6 +60,7 @@ def test_a_message_holds_references_and_is_an_event(session, stack, send):
     ] == ["message_created"]
 
 
+@pytest.mark.slow
 @every_way
 def test_a_bad_message_is_refused_whole(tenant, send):
     limits = {"message_images": 1, "message_attachments": 3, "message_file_bytes": 5, "message_text_bytes": 9}

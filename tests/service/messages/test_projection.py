@@ -69,6 +69,7 @@ def png_claiming(width, height):
     return PNG[:12] + header + struct.pack(">I", zlib.crc32(header)) + PNG[33:]
 
 
+@pytest.mark.slow
 def test_an_image_that_cannot_be_used_is_a_path_and_later_turns_still_work(session):
     whole = static(50, 50)
     bad = {
@@ -118,6 +119,7 @@ def test_every_kind_of_pixel_comes_out_as_it_looks(session):
     assert not any(getattr(image, "is_animated", False) for image in images)
 
 
+@pytest.mark.slow
 def test_an_image_is_measured_as_base64_and_then_shrunk(session):
     noise = static(1183, 1183)
     assert 4 * MIB < len(noise) < 5 * MIB
@@ -249,6 +251,7 @@ def test_a_jpeg_that_would_be_held_whole_in_memory_is_not_decoded(session):
     assert "too large to decode" in text_of(project(session, vision=True)[0]).splitlines()[1]
 
 
+@pytest.mark.slow
 def test_small_images_do_not_change_an_earlier_large_one(session):
     send_files(session, {"large.png": static(900, 900)})
     before = project(session, vision=True)

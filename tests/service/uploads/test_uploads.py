@@ -38,6 +38,7 @@ def test_a_presigned_upload_arrives_whole(session, size):
     assert len(session.events()) == 1
 
 
+@pytest.mark.slow
 def test_a_batch_keeps_its_order(session):
     contents = [b"%d" % (n % 90) for n in range(120)]
     files = [{"name": f"{n}.txt", "size": len(data)} for n, data in enumerate(contents)]
@@ -61,6 +62,7 @@ def test_a_resumed_upload_gets_urls_for_the_missing_parts_alone(session):
     assert session.settled(upload)["attachment"]["sha256"] == sha256(THREE_PARTS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("when", ["begin", "complete"])
 @pytest.mark.parametrize("padding", [b"", THREE_PARTS], ids=["small", "large"])
 def test_bytes_that_belie_their_hash_fail_and_a_new_attempt_works(session, when, padding):
@@ -121,6 +123,7 @@ def test_the_sweeper_completes_an_upload_whose_bytes_all_arrived(session, stack,
     assert (counts(session), len(session.events())) == ({"files": 1, "bytes": len(data)}, 1)
 
 
+@pytest.mark.slow
 def test_an_abandoned_upload_is_swept_and_its_quota_returns(session, stack):
     upload = session.begin("a.bin", THREE_PARTS)
     session.put(upload["parts"][0], THREE_PARTS)

@@ -41,6 +41,7 @@ def test_a_change_applies_only_at_its_version_and_a_refusal_names_the_paths(sess
     session.write("gone", b"again", if_version=0)
 
 
+@pytest.mark.slow
 def test_of_ten_writers_at_one_version_one_wins_and_none_is_lost(session):
     session.write("a.txt", b"base")
     with ThreadPoolExecutor(10) as pool:

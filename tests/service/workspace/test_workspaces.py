@@ -97,6 +97,7 @@ def test_a_repeated_request_has_no_second_effect_even_after_another_write(sessio
     assert len(backstage.objects(session, "bundles")) == 2
 
 
+@pytest.mark.slow
 def test_ten_writers_of_one_path_make_ten_versions(session):
     with ThreadPoolExecutor(10) as pool:
         [file_id] = set(pool.map(lambda n: session.write("shared.txt", b"%d" % n), range(10)))
@@ -233,6 +234,7 @@ def test_a_link_and_a_token_cannot_stand_in_for_each_other(session, tenant):
     assert tenant.bare.get(link).status_code == 404
 
 
+@pytest.mark.slow
 def test_a_large_file_is_staged_and_makes_no_event_until_a_change_takes_it(session, tenant):
     data = noise(9 * MIB)
     session.http.headers.update(tenant.headers("workspace read"))
@@ -258,6 +260,7 @@ def test_a_staged_upload_that_nothing_takes_expires(session, stack):
     assert refusal(session.try_change({"path": "a", "upload_id": upload_id})) == (404, "upload_not_found")
 
 
+@pytest.mark.slow
 def test_a_purge_erases_every_version_from_its_bundles_and_spares_the_rest(session, tenant, stack):
     secrets = [noise(100, seed) for seed in range(40)]
     [target, neighbour, twin] = session.change(
