@@ -28,6 +28,12 @@ def lose(route):
     route.abort()
 
 
+def losing_one():
+    """Not `times=1`: Playwright then stops intercepting at once, and may let the held request through."""
+    handlers = [lose]
+    return lambda route: handlers.pop()(route) if handlers else route.fallback()
+
+
 def missing_parts(session):
     [pending] = session.http.get(f"{session.path}/uploads").json()["uploads"]
     return [part["number"] for part in session.status(pending)["parts"]]
@@ -249,7 +255,7 @@ def test_hashes_are_right_without_webcrypto_or_a_worker(app):
 
 
 def test_a_lost_answer_makes_no_second_file(app, session):
-    app.page.route(re.compile(r"/uploads\?"), lose, times=1)
+    app.page.route(re.compile(r"/uploads\?"), losing_one())
     app.run("await session.upload(new File(['once'], 'once.txt')).done")
     assert len(app.sent("POST", "/uploads")) == 2
     assert (session.info()["files"], session.info()["pending_uploads"]) == (1, 0)
@@ -269,7 +275,7 @@ def test_a_retry_after_every_answer_was_lost_stores_the_file_once(app, session, 
 
 def test_a_deletion_whose_answer_was_lost_succeeds(app, session):
     file_id = session.add("a.txt", b"a")
-    app.page.route(re.compile(file_id), lose, times=1)
+    app.page.route(re.compile(file_id), losing_one())
     app.run(f"await session.purge('{file_id}')")
     assert (len(app.sent("DELETE")), session.info()["files"]) == (2, 0)
 

@@ -5,6 +5,7 @@ import importlib
 import json
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -19,6 +20,9 @@ from holdall_service.telemetry import logger
 PAYLOAD_BYTES = 6 * 1024 * 1024
 _ASYNC_PAYLOAD_BYTES = 1024 * 1024
 _CONCURRENCY = 1000
+
+# FastAPI hides this one as it builds a route, in a way that fails when two threads build routes at once.
+warnings.filterwarnings("ignore", message=r"The '\w*alias' attribute with value")
 
 
 class PayloadTooLarge(Exception):
