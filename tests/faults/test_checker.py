@@ -76,7 +76,7 @@ def any_tenant(stock, service, _tenant, session_id):
 BREAKAGES = {
     "the events are not the changes": (Head, "derive", forgetful_ids),
     "a record is not of its bytes": (ingest, "examine", wrong_crc),
-    "object is lost": (settlement, "discard", overzealous),
+    "object is lost": (settlement, "tidy", overzealous),
     "the head's counts are not the log's": (settlement, "add_file", wrong_size),
     "the index is not the log's": (Index, "overwritten", stale_slots),
     "the bucket has orphans": (Bucket, "delete", nothing),
