@@ -23,6 +23,7 @@ from holdall._workspace.state import Known, mode_of, reliable
 from holdall._workspace.times import never_older
 from holdall_service.protocol.names import NOT_ON_WINDOWS
 from holdall_service.protocol.paths import (
+    FOLDER_MODE,
     all_folders_of,
     folders_of,
     is_within,
@@ -146,7 +147,9 @@ class Pull:
         folders = {
             path: files[path]._replace(base=0, kept_as=None) for path in safe if files[path].type == "folder"
         }
-        self._state.update(files=folders)
+        plain = self._now_plain(folders.keys(), offers)
+        folders |= {path: folders[path]._replace(mode=FOLDER_MODE) for path in plain}
+        self._state.update(files=folders, open_folders=dict.fromkeys(plain, FOLDER_MODE))
         self.placer.release_folders({*folders, *all_folders_of(folders)})
         found = self._removable_stamps(path for path in safe if path not in folders)
         found = {path: stamp for path, stamp in found.items() if not stamp.is_folder}
@@ -166,12 +169,28 @@ class Pull:
             files={path: None for path in gone if path in files and path not in folders and path not in busy}
         )
         if self._state.open_folders:
-            # A known path that is not looked at is in the session too.
-            in_session = offered.keys() | (files.keys() - offers.absent)
             self._report.links_and_folders += self.placer.remove_empty_folders(
-                keeping=all_folders_of(in_session)
+                keeping=self._filled_there(offers)
                 | {path for path, each in offered.items() if each.known.type == "folder"}
             )
+
+    def _filled_there(self, offers: Offers) -> Set[str]:
+        """The folders that hold something in the session. A known path that is not looked at is there too."""
+        return all_folders_of(offers.arrivals.keys() | (self._state.files.keys() - offers.absent))
+
+    def _now_plain(self, without_entry: Set[str], offers: Offers) -> Set[str]:
+        """Those that the session now has with the default mode, unless their mode was edited here."""
+        files = self._state.files
+        unedited = {
+            path
+            for path in without_entry
+            if (known := files[path]).mode != FOLDER_MODE
+            and (known.base or known.kept_as)
+            and (stamp := self._root.stamp(path))
+            and stamp.is_folder
+            and mode_of(stamp, known) == known.mode
+        }
+        return unedited and unedited & self._filled_there(offers)
 
     def _wanted(self, offered: Iterable[Arrival]) -> list[Arrival]:
         """The arrivals to write: those that differ from the disk, where no local change is in the way."""
