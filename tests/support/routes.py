@@ -49,6 +49,7 @@ CALLS = {
     "get_blocks": Call("read", lambda _: {"params": {"object": "o" + "0" * 32}}),
     "get_snapshot": Call("read"),
     "link_objects": Call("read", lambda _: {"json": {"objects": []}}),
+    "locate_files": Call("read", lambda _: {"json": {"paths": ["notes.txt"]}}),
     "move_path": Call("workspace", lambda _: {"json": {"source": "notes.txt", "path": "moved.txt"}}),
     "copy_path": Call("workspace", lambda _: {"json": {"source": "notes.txt", "path": "copied.txt"}}),
     "delete_path": Call("workspace", lambda _: {"json": {"path": "notes.txt"}}),

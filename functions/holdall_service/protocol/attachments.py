@@ -61,6 +61,7 @@ class Version(Ref):
     sequence: int
     created_at: float
     node_id: str | None
+    metadata: dict[str, Any] | None = Field(None, description="The writer's own fields.")
     deleted: bool = Field(description="The file left the workspace here. Its bytes are the version before's.")
 
 

@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, model_vali
 from holdall_service.protocol.attachments import Kind
 from holdall_service.protocol.events import ChangeType
 from holdall_service.protocol.extras import Extra
-from holdall_service.protocol.files import Entry, EntryType, NodeId, Path
+from holdall_service.protocol.files import Entry, EntryType, LoosePath, NodeId, Path
 from holdall_service.protocol.limits import CHANGES_PER_REQUEST, LINKS_PER_REQUEST, Limits
+from holdall_service.protocol.points import Point
 from holdall_service.protocol.sessions import SessionState
 from holdall_service.protocol.uploads import Description, Packed, Patch, Sha256
 
@@ -57,6 +58,7 @@ class Changes(BaseModel):
 
     node_id: NodeId | None = None
     changes: list[Change] = Field(max_length=CHANGES_PER_REQUEST)
+    follow: bool = Field(False, description="Write to what a link leads to, and do not replace the link.")
     push_id: str | None = Field(
         None, pattern="^[0-9a-z]{1,16}$", description="Requests that share one are one item of the history."
     )
@@ -70,7 +72,7 @@ class Changes(BaseModel):
 class ChangeResult(BaseModel):
     """If there is a `kept_as`, the id, the version and the type of change are that copy's."""
 
-    path: str
+    path: str = Field(description="With `follow`, where any links led.")
     attachment_id: str
     version: int = Field(description="0 if the path has never held a file.")
     change_type: ChangeType | None = Field(description="Null: nothing changed, and there is no event.")
@@ -145,6 +147,19 @@ class Snapshot(BaseModel):
     since: int | None = Field(None, description="If set, the lists have only what changed after this event.")
     removed: list[str] = Field([], description="With `since`: paths that may have been there, and are not.")
     links: dict[str, str] = Field({}, repr=False, description="If asked for and few: a link to each object.")
+
+
+class WantedPaths(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    paths: list[LoosePath] = Field(max_length=LINKS_PER_REQUEST)
+    at: Point | None = None
+
+
+class Located(BaseModel):
+    cursor: int = Field(description="The point that it shows.")
+    files: list[WorkspaceFile] = Field(description="Those in bundles. Read any other path by itself.")
+    links: dict[str, str] = Field(repr=False, description="A link to each object.")
 
 
 class BlockTable(BaseModel):

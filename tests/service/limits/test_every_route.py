@@ -47,7 +47,7 @@ READING = {
     *("list_checkpoints", "get_history", "get_diff", "list_forks", "list_messages", "get_message"),
     *("project_messages", "list_files", "get_file", "list_versions", "poll_file_events", "poll_events"),
     *("get_archive", "reference", "follow_link", "serve_site", "workbench", "workbench_asset"),
-    "get_thumbnail",
+    *("get_thumbnail", "locate_files"),
 }
 FRAMES = {"ping": "", "human_input": FOR_MESSAGES}
 READS = {"GetItem", "BatchGetItem", "Query", "GetObject", "HeadObject", "ListObjectsV2"}

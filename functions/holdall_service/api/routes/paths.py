@@ -74,6 +74,8 @@ def _answer(request: Request, session: Session, path: str, reading: Reading) -> 
     at, is_meta = points.sequence_of(session, reading.at), reading.mode == "meta"
     if reading.follow or not is_meta:
         path = paths.followed(session, path, at)
+    elif not paths.find(session, path, at, deleted=reading.deleted):
+        [path] = paths.in_real_folders(session, [path], at)
     entry = paths.stat(session, path, at, deleted=is_meta and reading.deleted)
     if not is_meta:
         if entry is None or entry.form:

@@ -16,10 +16,12 @@ from holdall_service.protocol.workspaces import (
     Changed,
     Changes,
     Links,
+    Located,
     Recovered,
     Snapshot,
     Unanswered,
     WantedLinks,
+    WantedPaths,
     WorkspaceInfo,
 )
 
@@ -78,6 +80,12 @@ async def get_snapshot(
     # Plain tuples take a third of the time to serialise.
     rows = {"files": list(map(tuple, listed.files)), "entries": list(map(tuple, listed.entries))}
     return as_json(listed.model_copy(update=rows))
+
+
+@router.post("/sessions/{session_id}/workspace/locate", response_model=Located)
+async def locate_files(session: ToRead, wanted: WantedPaths) -> Response:
+    """Where the bytes of some small files lie, so that a few ranges fetch them all."""
+    return as_json(pulling.locate(session, wanted))
 
 
 @router.post("/sessions/{session_id}/workspace/links")

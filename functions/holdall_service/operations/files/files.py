@@ -81,6 +81,7 @@ def versions(session: Session, attachment_id: str) -> Versions:
                 sequence=entry.sequence,
                 created_at=entry.at,
                 node_id=entry.node_id,
+                metadata=entry.extra,
                 deleted=entry.change == "deleted",
             )
             for entry in versions_of(session, wanted).values()

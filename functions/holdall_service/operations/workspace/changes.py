@@ -11,14 +11,14 @@ from holdall_service.items import keys
 from holdall_service.items.entries import Entry, FileEntry, folder_key, id_key, version_key
 from holdall_service.items.work import Outcome, Receipt
 from holdall_service.operations.files import paths, views
-from holdall_service.operations.files.bundled_commit import BundledCommit
+from holdall_service.operations.files.bundled_commit import BundledCommit, Committed
 from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.files.paths import unusable
 from holdall_service.operations.store.draft import Draft
 from holdall_service.operations.store.receipts import require_repeat
 from holdall_service.operations.store.session import Session
 from holdall_service.operations.uploads import admission, settlement
-from holdall_service.operations.workspace.versioning import Versioning
+from holdall_service.operations.workspace.versioning import MeetsLink, Versioning
 from holdall_service.protocol.errors import Code, Refusal, for_each_item
 from holdall_service.protocol.limits import STAGED_PER_REQUEST
 from holdall_service.protocol.paths import all_folders_of, unsafe_link_because, unwritable_because
@@ -38,15 +38,44 @@ _NONE = Outcome(version=0)
 
 def apply(session: Session, request: Changes, *, idempotency_key: str | None, describe: bool) -> Changed:
     _check(request)
-    carried = zip(request.changes, for_each_item(request.changes, _member), strict=True)
-    members = {change.path: member for change, member in carried if member}
-    head = session.head
-    digest = head.derive(
+    carried = for_each_item(request.changes, _member)
+    digest = session.head.derive(
         "changes",
         request.model_dump_json(exclude={"changes": {"__all__": {"content"}}}, exclude_defaults=True),
-        *(member.examined.sha256 for member in members.values()),
+        *(member.examined.sha256 for member in carried if member),
     )
     receipt_key = _receipt_key(session, idempotency_key or secrets.token_hex())
+    commit = partial(_commit, session, carried=carried, digest=digest, receipt_key=receipt_key)
+    try:
+        receipt, entries, is_repeat = commit(request)
+        if is_repeat and request.follow:
+            request = _through_links(session, request, receipt.after)
+    except MeetsLink:
+        # Looking for links first would cost every write a round trip.
+        request = _through_links(session, request, session.head.sequence)
+        _check(request)
+        receipt, entries, _ = commit(request)
+    ids = {change.path: session.head.path_id(change.path) for change in request.changes}
+    changed = Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
+    if describe:
+        stored_as = [each.kept_as or each.path for each in changed.changes]
+        found = paths.find_many(session, stored_as, receipt.through)
+        changed.entries = [views.entry(found[each]) if each in found else None for each in stored_as]
+    return changed
+
+
+def _through_links(session: Session, request: Changes, at: int) -> Changes:
+    writes = [each.path for each in request.changes if not each.delete]
+    real = dict(zip(writes, paths.all_followed(session, writes, at), strict=True))
+    changes = [each.model_copy(update={"path": real.get(each.path, each.path)}) for each in request.changes]
+    return request.model_copy(update={"changes": changes, "follow": False})
+
+
+def _commit(
+    session: Session, request: Changes, *, carried: list[Member | None], digest: str, receipt_key: keys.Key
+) -> Committed:
+    head = session.head
+    members = {change.path: each for change, each in zip(request.changes, carried, strict=True) if each}
     commit = BundledCommit(session, members.values(), receipt_key=receipt_key, request=digest)
     ids = {change.path: head.path_id(change.path) for change in request.changes}
     attempts: list[Versioning] = []
@@ -58,19 +87,15 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None, de
     id_keys = list(map(id_key, ids.values()))
     if len(ids) <= _FEW_CHANGES:
         session.index.prefetch([*commit.hash_keys, *id_keys])
-        receipt, entries, is_repeat = commit.run(plan, meanwhile=[partial(_read_ahead, session, ids)])
+        committed = commit.run(plan, meanwhile=[partial(_read_ahead, session, ids)])
     else:
         queued = len(ids) > session.service.tunables.queued_changes
-        receipt, entries, is_repeat = commit.run(plan, index_keys=id_keys, queued=queued)
-    if not is_repeat:
+        committed = commit.run(plan, index_keys=id_keys, queued=queued)
+    if not committed.is_repeat:
         # If this fails, the sweeper removes the objects later.
         with suppress(Exception):
             settlement.discard_unwanted(session.service, attempts[0].uploads.values())
-    changed = Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
-    if describe:
-        found = (paths.find(session, each.kept_as or each.path, receipt.through) for each in changed.changes)
-        changed.entries = [views.entry(each) if each else None for each in found]
-    return changed
+    return committed
 
 
 def recover(session: Session, request: Unanswered) -> Recovered:

@@ -10,7 +10,7 @@ from functools import partial
 
 from holdall_service.items.entries import Entry, FileEntry, hash_key, id_key, version_key
 from holdall_service.items.history import Operation
-from holdall_service.operations.files import points
+from holdall_service.operations.files import paths, points
 from holdall_service.operations.files.ledger import Ledger
 from holdall_service.operations.files.paths import unusable
 from holdall_service.operations.store import operation
@@ -38,13 +38,7 @@ def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
         draft.require_open()
         if not isinstance(wanted, Delete):
             draft.require_records()
-        # A checkpoint may be deleted while the job runs.
-        fixed = wanted
-        if isinstance(wanted, Restore):
-            given = wanted.model_dump(include={"at", "keep_after"}, exclude_none=True)
-            fixed = wanted.model_copy(
-                update={name: points.sequence_of(session, point) for name, point in given.items()}
-            )
+        fixed = _fixed(session, wanted, begun.after)
         steps = edit_steps.of(session, fixed, begun.after)
         if len(_in_commits(session, steps)) <= 1:
             _draft(session, draft, begun, fixed, steps, is_strict=True)
@@ -61,6 +55,18 @@ def edit(session: Session, wanted: Wanted, waiting: Waiting) -> Edited:
     # If this request's own draft was the whole edit, the log need not be read back.
     own = (entries for begun, entries in drafted if begun is done)
     return _result(done, next(own, session.log.entries(done.after, done.through)))
+
+
+def _fixed(session: Session, wanted: Wanted, base: int) -> Wanted:
+    """With no checkpoint's name or linked folder, since either may change while the job runs."""
+    if isinstance(wanted, Restore):
+        given = wanted.model_dump(include={"at", "keep_after"}, exclude_none=True)
+        return wanted.model_copy(update={name: points.sequence_of(session, at) for name, at in given.items()})
+    given = wanted.model_dump(include={"source", "path"})
+    for path in given.values():
+        paths.require_safe(path)
+    real = paths.in_real_folders(session, list(given.values()), base)
+    return wanted.model_copy(update=dict(zip(given, real, strict=True)))
 
 
 def _perform(session: Session, begun: Operation) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from holdall_service.aws.bucket import Missing
 from holdall_service.items import keys
 from holdall_service.items.entries import FileEntry, MessageEntry
-from holdall_service.operations.files import block_files, paths, views
+from holdall_service.operations.files import block_files, paths, points, views
 from holdall_service.operations.files.files import versions_of
 from holdall_service.operations.files.links import to_blocks
 from holdall_service.operations.files.manifest import Manifest
@@ -16,7 +16,9 @@ from holdall_service.protocol import blocks
 from holdall_service.protocol.workspaces import (
     BlockTable,
     Links,
+    Located,
     Snapshot,
+    WantedPaths,
     WorkspaceEntry,
     WorkspaceFile,
     WorkspaceInfo,
@@ -69,6 +71,18 @@ def _snapshot(
         since=since,
         removed=[each.path for each in latest if each.path and not each.present],
     )
+
+
+def locate(session: Session, wanted: WantedPaths) -> Located:
+    at = points.sequence_of(session, wanted.at)
+    found = paths.find_many(session, wanted.paths, at)
+    files = [
+        located(entry, path)
+        for path, entry in found.items()
+        if entry.listed and entry.holds_bytes and entry.content.offset is not None
+    ]
+    objects = {each.object for each in files}
+    return Located(cursor=at, files=files, links={name: _signed(session, name) for name in objects})
 
 
 def links_for(session: Session, listed: Snapshot) -> dict[str, str]:

@@ -95,6 +95,10 @@ class Tree:
                 return folder
         return None
 
+    def meets_link(self, path: str) -> bool:
+        entry = self.current(path) or self.current(self.file_above(path) or "")
+        return entry is not None and entry.form == "link"
+
     def _has_children(self, path: str) -> bool:
         if path in self._drafted_folders:
             return True

@@ -22,6 +22,10 @@ from holdall_service.protocol.paths import conflict_path, unsafe_link_because
 from holdall_service.protocol.workspaces import Change, Changes
 
 
+class MeetsLink(Exception):
+    """A request that follows links has a write that must go through one."""
+
+
 class Versioning:
     """For one attempt at one commit. `ids` has each path's attachment id."""
 
@@ -58,15 +62,17 @@ class Versioning:
     def apply(self) -> dict[int, Outcome]:
         """Drafts the changes. Returns the outcomes of those with no event at their path, by position."""
         changes, tree = self._request.changes, self._tree
+        writes = [each for each in changes if not each.delete]
+        tree.load(each.path for each in writes if not (now := tree.current(each.path)) or now.form)
+        if self._request.follow and any(tree.meets_link(each.path) for each in writes):
+            raise MeetsLink
         stale = [each for each in changes if not _is_as_expected(each, tree.latest(each.path))]
         # A deletion with only `if_sha256` skips a file that has other bytes, and does not fail the request.
         refused = [each.path for each in stale if not each.delete or each.if_version is not None]
         if refused and not self._mark:
             raise VersionConflict(refused)
         self._stale = {each.path for each in stale}
-        writes = [each for each in changes if not each.delete]
         self._reserved = reserved.among(self._session, {each.path: each.folder for each in writes})
-        tree.load(each.path for each in writes if not (now := tree.current(each.path)) or now.form)
 
         # Deletions and folders first, so that the events never show a path as both a file and a folder.
         for change in changes:

@@ -651,6 +651,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/sessions/{session_id}/workspace/locate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Locate Files
+         * @description Where the bytes of some small files lie, so that a few ranges fetch them all.
+         */
+        post: operations["locate_files"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/sessions/{session_id}/workspace/links": {
         parameters: {
             query?: never;
@@ -1321,7 +1341,10 @@ export interface components {
          * @description If there is a `kept_as`, the id, the version and the type of change are that copy's.
          */
         ChangeResult: {
-            /** Path */
+            /**
+             * Path
+             * @description With `follow`, where any links led.
+             */
             path: string;
             /** Attachment Id */
             attachment_id: string;
@@ -1371,6 +1394,12 @@ export interface components {
             node_id?: string | null;
             /** Changes */
             changes: components["schemas"]["Change"][];
+            /**
+             * Follow
+             * @description Write to what a link leads to, and do not replace the link.
+             * @default false
+             */
+            follow: boolean;
             /**
              * Push Id
              * @description Requests that share one are one item of the history.
@@ -1939,6 +1968,26 @@ export interface components {
              * @description Pass as `page` for more. Null on the last page.
              */
             next_page?: string | null;
+        };
+        /** Located */
+        Located: {
+            /**
+             * Cursor
+             * @description The point that it shows.
+             */
+            cursor: number;
+            /**
+             * Files
+             * @description Those in bundles. Read any other path by itself.
+             */
+            files: components["schemas"]["WorkspaceFile"][];
+            /**
+             * Links
+             * @description A link to each object.
+             */
+            links: {
+                [key: string]: string;
+            };
         };
         /**
          * LoweredLimits
@@ -3170,6 +3219,13 @@ export interface components {
             /** Node Id */
             node_id: string | null;
             /**
+             * Metadata
+             * @description The writer's own fields.
+             */
+            metadata?: {
+                [key: string]: unknown;
+            } | null;
+            /**
              * Deleted
              * @description The file left the workspace here. Its bytes are the version before's.
              */
@@ -3187,6 +3243,13 @@ export interface components {
         WantedLinks: {
             /** Objects */
             objects: string[];
+        };
+        /** WantedPaths */
+        WantedPaths: {
+            /** Paths */
+            paths: string[];
+            /** At */
+            at?: (number | string) | null;
         };
         WorkspaceEntry: [
             string,
@@ -5011,6 +5074,50 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Snapshot"];
+                };
+            };
+            /** @description Parameters that failed validation. */
+            422: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["InvalidParameters"];
+                };
+            };
+            /** @description The cause, and a stable code. */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RequestProblem"];
+                };
+            };
+        };
+    };
+    locate_files: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["WantedPaths"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Located"];
                 };
             };
             /** @description Parameters that failed validation. */
