@@ -29,6 +29,14 @@ def fork(session: Session) -> str:
     return session.fork().id
 
 
+def write_many(session: Session, folder: Path, paths: list[str]) -> None:
+    session.files.write_many({path: folder / path for path in paths})
+
+
+def download_many(session: Session, folder: Path, paths: list[str]) -> None:
+    session.files.download_many({path: folder / path for path in paths})
+
+
 def upload_many(session: Session, paths: list[Path]) -> list[Attachment]:
     return session.upload_many(paths)
 

@@ -24,6 +24,8 @@ _COMPARED = {
     "push_ten_changes": "Push them again, with 10 files changed †",
     "undo": "Restore a step that changed 10 of them, and pull that †",
     "fork": "Fork them †",
+    "many_by_path": "Write them by path, in one call †",
+    "many_by_path/fetched": "Download them by path, in one call †",
     "long_history": "List, pull and zip 500 files after 50,000 versions",
     "photo_set": "Push 100 photos of 1.5 to 5 MB",
     "large_log": "Push a log of 200 MB",

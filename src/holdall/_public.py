@@ -21,6 +21,8 @@ from holdall._errors import (
 )
 from holdall._events import UnknownEvent
 from holdall._files import AsyncFiles
+from holdall._files.reading import Loaded
+from holdall._files.text import Replaced, View
 from holdall._retries import Retries
 from holdall._session import AsyncSession
 from holdall._uploads.sources import File
@@ -38,7 +40,7 @@ from holdall_service.protocol.events import (
     ReplyEvent,
     SessionEvent,
 )
-from holdall_service.protocol.files import Edited, Entry
+from holdall_service.protocol.files import Edited, Entry, EntryPage
 from holdall_service.protocol.history import Checkpoint, Difference, HistoryItem, Pruned
 from holdall_service.protocol.messages import Message
 from holdall_service.protocol.search import Match
@@ -68,6 +70,7 @@ __all__ = [
     "Difference",
     "Edited",
     "Entry",
+    "EntryPage",
     "Erasure",
     "ErasureEvent",
     "File",
@@ -80,6 +83,7 @@ __all__ = [
     "InvalidRequest",
     "LimitExceeded",
     "Listing",
+    "Loaded",
     "LocalFileError",
     "Match",
     "Message",
@@ -94,6 +98,7 @@ __all__ = [
     "Pulled",
     "Pushed",
     "Record",
+    "Replaced",
     "ReplyEvent",
     "Retries",
     "Session",
@@ -111,5 +116,6 @@ __all__ = [
     "Upload",
     "Usage",
     "Version",
+    "View",
     "Workspace",
 ]

@@ -35,7 +35,7 @@ from holdall._sharing import AsyncSharing
 from holdall._uploads.resume_notes import ResumeNotes
 from holdall._uploads.sources import File, Source
 from holdall._uploads.uploader import Uploader
-from holdall._workspace.registering import register
+from holdall._workspace.registering import Publisher
 from holdall._workspace.syncing import Syncer
 from holdall._workspace.workspace import NODE_TYPES, AsyncWorkspace
 from holdall_service.protocol.archives import Archive
@@ -208,10 +208,8 @@ class AsyncSession(AsyncConversation, AsyncHistory, AsyncSharing):
             "kind": kind,
             "description": description,
         }
-        changed = await register(
-            self._api, self._workspace_route, self._uploader, source, declared, node_id=node_id
-        )
-        return changed.changes[0]
+        publisher = Publisher(self._api, self._workspace_route, self._uploader, node_id)
+        return (await publisher.one(source, declared)).changes[0]
 
     async def listing(self) -> Listing:
         """Every file's record by id. The events after its `cursor` bring it up to date."""

@@ -33,6 +33,17 @@ async def together(work: Iterable[Coroutine[Any, Any, object]]) -> None:
         raise first from first.__cause__
 
 
+async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[object]], *, at_once: int) -> None:
+    """Like `together`, for a few items at a time."""
+    waiting = iter(items)
+
+    async def take_turns() -> None:
+        for item in waiting:
+            await work(item)
+
+    await together(take_turns() for _ in range(at_once))
+
+
 @asynccontextmanager
 async def in_order(
     work: Iterable[Callable[[], Coroutine[Any, Any, Item]]], *, slots: asyncio.Semaphore

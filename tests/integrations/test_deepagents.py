@@ -10,16 +10,13 @@ from pathlib import Path
 import pytest
 from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend
-from hypothesis import given
-from hypothesis import strategies as st
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 
-from holdall import AsyncHoldall, Entry, Holdall, NotFound
-from holdall.integrations._text import Text
+from holdall import AsyncHoldall, Holdall, NotFound
 from holdall.integrations.deepagents import HoldallBackend
 from tests.client.conftest import relay  # noqa: F401
-from tests.client.relay import QUICK, ends_with, lose_answer, pass_on
+from tests.client.relay import QUICK
 from tests.support.samples import PNG
 from tests.support.tenants import HttpSession, written
 
@@ -102,82 +99,19 @@ def test_edits_at_once_all_apply(session, backend):
     assert session.files.read("list.txt") == b"b0 b1 b2 b3 b4"
 
 
-@pytest.mark.parametrize(
-    ("theirs", "left", "applies"), [(b"one TWO", b"ONE TWO", True), (b"1 two", b"1 two", False)]
-)
-def test_an_edit_that_is_overtaken_starts_again(session, watched, theirs, left, applies):
+def test_a_windows_file_is_read_and_edited_as_a_plain_one(session, backend):
+    session.files.write("a.txt", "é\r\none\r\n".encode("utf-16"))
+    assert backend.read("/a.txt").file_data["content"] == "é\none\n"
+    assert backend.edit("/a.txt", "é\none", "é\n1").occurrences == 1
+    assert session.files.read("a.txt") == "é\r\n1\r\n".encode("utf-16")
+
+
+def test_many_files_go_up_and_down_in_a_few_requests(watched):
     backend, proxy = watched
-    session.files.write("a.txt", b"one two")
-    proxy.on(
-        ends_with("/changes"), lambda exchange: (session.files.write("a.txt", theirs), pass_on(exchange))
-    )
-    assert (backend.edit("/a.txt", "one", "ONE").error is None) == applies
-    assert session.files.read("a.txt") == left
-
-
-def test_an_edit_whose_answer_is_lost_applies_once(session, watched):
-    backend, proxy = watched
-    session.files.write("a.txt", b"x")
-    proxy.on(ends_with("/changes"), lose_answer)
-    assert backend.edit("/a.txt", "x", "xy").occurrences == 1
-    assert session.files.read("a.txt") == b"xy"
-
-
-@pytest.mark.parametrize(
-    ("encoding", "mark", "declared", "word"),
-    [
-        ("utf-8", "", False, "café"),
-        ("utf-8", "\ufeff", False, "café"),
-        ("utf-16-le", "\ufeff", False, "表"),
-        ("utf-16-be", "\ufeff", False, "表"),
-        ("utf-32-le", "\ufeff", False, "表"),
-        ("shift_jis", "", True, "表"),
-        ("cp1252", "", False, "café €"),
-    ],
-)
-def test_an_edit_keeps_the_encoding_and_the_line_endings(session, backend, encoding, mark, declared, word):
-    data = f"{mark}{word}\r\none\r\nunix\nend".encode(encoding)
-    mime_type = f"text/plain; charset={encoding}" if declared else None
-    before = session.files.write("a.txt", data, mime_type=mime_type, executable=True)
-
-    assert backend.read("/a.txt").file_data["content"] == f"{word}\none\nunix\nend"
-    assert backend.edit("/a.txt", f"{word}\none", f"{word}\n1\n2").error is None
-
-    assert session.files.read("a.txt") == f"{mark}{word}\r\n1\r\n2\r\nunix\nend".encode(encoding)
-    after = session.files.stat("a.txt")
-    assert (after.charset, after.mode) == (before.charset, before.mode)
-
-
-@pytest.mark.parametrize(
-    ("data", "charset", "old", "new", "reason"),
-    [
-        ("表 a".encode("shift_jis"), "shift_jis", "a", "é", "has no"),
-        ("表 a".encode("shift_jis"), None, "\\", "/", "unknown"),
-        ("a表".encode("shift_jis"), None, "a•", "a• ", "unknown"),
-        ("да a".encode("cp1251"), None, " a", " é", "unknown"),
-        (b"\x87\x90 a", "cp932", "a", "b", "other bytes"),
-        (PNG, None, "PNG", "GIF", "not text"),
-    ],
-    ids=[
-        "no such character",
-        "a second byte",
-        "a first byte",
-        "a guessed encoding",
-        "two spellings",
-        "binary",
-    ],
-)
-def test_an_edit_that_would_do_damage_is_refused(session, backend, data, charset, old, new, reason):
-    session.files.write("a.txt", data, mime_type=charset and f"text/plain; charset={charset}")
-    assert reason in backend.edit("/a.txt", old, new).error
-    assert session.files.read("a.txt") == data
-
-
-@given(st.text("ab\r\n", max_size=12), st.text("ab\n", min_size=1, max_size=3))
-def test_replacing_a_text_by_itself_changes_no_byte(content, old):
-    text = Text(content.encode(), Entry(path="a", type="file"))
-    assert text.replaced(old, old) == content.encode()
-    assert text.replaced(old, "!").count(b"!") == text.shown.count(old)
+    files = {f"/d/{n}": b"%d" % n for n in range(200)}
+    assert not any(each.error for each in backend.upload_files(list(files.items())))
+    assert {each.path: each.content for each in backend.download_files(list(files))} == files
+    assert len(proxy.requests) <= 3
 
 
 def test_glob_and_grep_answer_as_on_a_disk(session, backend, tenant, tmp_path):

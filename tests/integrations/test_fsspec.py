@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 from fsspec.tests import abstract
 
+from holdall import Edited, Files
+from tests.client.folders import fill
 from tests.client.relay import ALWAYS, Relay
 from tests.support.tenants import HttpSession, written
 
@@ -325,3 +327,58 @@ def test_a_link_stands_for_its_file(fs, session, tenant, top, action):
         with fs.open(f"{top}/link", "ab") as file:
             file.write(b"2")
     assert session.files.read("a") == b"12"
+
+
+@pytest.mark.parametrize("opener", ["fs", "fsspec"])
+def test_a_file_that_is_closed_by_hand_after_an_error_is_stored(fs, top, opener):
+    file = fs.open(f"{top}/log", "w") if opener == "fs" else fsspec.open(f"{top}/log", "w").open()
+    try:
+        raise KeyError
+    except KeyError:
+        file.write("It failed.")
+        file.close()
+    assert fs.cat(f"{top}/log") == b"It failed."
+
+
+@pytest.mark.parametrize("action", ["rm", "mv", "copy"])
+def test_an_edit_that_another_writer_overtook_is_an_error(fs, top, action, monkeypatch):
+    fs.pipe(f"{top}/d/a", b"a")
+    partly = Edited(previous=0, cursor=1, created=[], updated=[], deleted=[], conflicts=["d/a"])
+    for method in ("delete", "move", "copy"):
+        monkeypatch.setattr(Files, method, lambda *_, **__: partly)
+    with pytest.raises(OSError, match=r"Another writer.*d/a"):
+        getattr(fs, action)(f"{top}/d", *[f"{top}/e"] * (action != "rm"), recursive=True)
+
+
+def test_many_files_take_a_few_requests(client, top, tmp_path, answers):
+    fs, other = fsspec.filesystem("holdall"), client.create_session().id
+    wanted = {f"d{n % 20}/{n}.txt": b"%d" % n for n in range(300)}
+    fill(tmp_path / "in", wanted)
+    (tmp_path / "in/empty").mkdir()
+    calls = [
+        lambda: fs.put(str(tmp_path / "in"), f"{top}/a", recursive=True),
+        lambda: fs.copy(f"{top}/a", f"{top}/b", recursive=True),
+        lambda: fs.copy(f"{top}/b", f"{other}/c", recursive=True),
+        lambda: fs.get(f"{other}/c", str(tmp_path / "out"), recursive=True),
+        lambda: fs.get(f"{other}/c/*/*.txt", str(tmp_path / "globbed")),
+        lambda: fs.pipe({f"{top}/e/{path}": data for path, data in wanted.items()}),
+        lambda: fs.cat(f"{top}/e/*/*.txt"),
+    ]
+    for call in calls:
+        answers.clear()
+        result = call()
+        assert len(answers) <= 12
+    assert {name.split("/", 2)[2]: data for name, data in result.items()} == wanted
+    for folder in ("out", "globbed"):
+        assert {path: (tmp_path / folder / path).read_bytes() for path in wanted} == wanted
+    assert (tmp_path / "out/empty").is_dir()
+
+
+def test_a_missing_file_among_many_is_raised_returned_or_omitted(fs, session, top):
+    fs.pipe(f"{top}/a", b"a")
+    paths = [f"{session.id}/a", f"{session.id}/b", "absent/c"]
+    with pytest.raises(FileNotFoundError):
+        fs.cat(paths)
+    assert fs.cat(paths, on_error="omit") == {paths[0]: b"a"}
+    returned = fs.cat(paths, on_error="return")
+    assert [type(returned[each]) for each in paths] == [bytes, FileNotFoundError, FileNotFoundError]

@@ -67,7 +67,7 @@ async def test_a_model_works_on_files_and_is_told_its_mistakes(connect, session)
         await call(mcp, "edit_file", path="run.sh", old_text="a", new_text="b")
         assert session.files.stat("run.sh").mode & 0o100
 
-        picture, text, _ = (await mcp.list_resources()).resources
+        picture, text, _ = sorted((await mcp.list_resources()).resources, key=lambda each: each.name)
         assert base64.b64decode((await mcp.read_resource(picture.uri)).contents[0].blob) == PNG
         assert (await mcp.read_resource(text.uri)).contents[0].text.endswith("xxx")
         assert (
@@ -78,8 +78,8 @@ async def test_a_model_works_on_files_and_is_told_its_mistakes(connect, session)
             await mcp.read_resource("holdall://other/run.sh")
 
         for cause, tool, arguments in [
-            ("more than once", "edit_file", {"path": text.name, "old_text": "xx", "new_text": ""}),
-            ("not in the file", "edit_file", {"path": text.name, "old_text": "y", "new_text": ""}),
+            ("2 times", "edit_file", {"path": text.name, "old_text": "xx", "new_text": ""}),
+            ("is not in", "edit_file", {"path": text.name, "old_text": "y", "new_text": ""}),
             ("version", "write_file", {"path": text.name, "text": "", "if_version": 1}),
             ("text: Field required", "write_file", {"path": "a"}),
             ("outside", "read_file", {"path": "../a"}),
@@ -106,8 +106,8 @@ async def test_a_reader_has_no_write_tools_and_gets_large_results_in_parts(conne
 
     async def parts(tool, **arguments):
         found = [await call(mcp, tool, **arguments)]
-        while more := re.search(r"offset=(\d+)", found[-1]):
-            found.append(await call(mcp, tool, offset=int(more[1]), **arguments))
+        while more := re.search(r"Continue with (offset|page)=(.*?)\.?\]", found[-1]):
+            found.append(await call(mcp, tool, **{more[1]: more[2]}, **arguments))
         return found
 
     async with connect("read") as mcp:
@@ -121,12 +121,12 @@ async def test_a_reader_has_no_write_tools_and_gets_large_results_in_parts(conne
         assert "".join(part.partition("\n")[2] for part in await parts("read_file", path="long")) == long
         assert re.findall(r"many/\w+", "\n".join(await parts("list_files", folder="many"))) == names
         assert "More lines match" in await call(mcp, "search_files", text="needle")
-        assert "not UTF-8" in await call(mcp, "read_file", fails=True, path="zeros")
+        assert "not text" in await call(mcp, "read_file", fails=True, path="zeros")
         first = await mcp.list_resources()
         rest = await mcp.list_resources(cursor=first.next_cursor)
-        assert [each.name for each in first.resources + rest.resources] == ["long", *names, "zeros"]
+        assert [each.name for each in first.resources + rest.resources] == ["long", "zeros", *names]
         with pytest.raises(MCPError, match="over the limit"):
-            await mcp.read_resource(rest.resources[-1].uri)
+            await mcp.read_resource(first.resources[1].uri)
 
 
 async def test_a_client_hears_of_another_writers_changes(connect, session):
@@ -168,6 +168,7 @@ async def test_a_change_leaves_a_file_in_one_encoding(connect, session):
     for name in ("edited.csv", "replaced.csv"):
         session.files.write(name, b"\xe9\r\na\r\n", mime_type="text/csv; charset=iso-8859-1")
     async with connect() as mcp:
+        assert (await call(mcp, "read_file", path="edited.csv")).endswith("]\né\r\na\r\n")
         await call(mcp, "edit_file", path="edited.csv", old_text="a", new_text="à\nb")
         await call(mcp, "write_file", path="replaced.csv", text="à")
     assert session.files.read("edited.csv") == b"\xe9\r\n\xe0\r\nb\r\n"

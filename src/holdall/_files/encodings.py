@@ -1,10 +1,12 @@
-"""Showing a file to a model as plain text, and editing it without changing any other byte."""
+"""Decoding a file's bytes, and replacing some of its text without changing any other byte."""
 
 import re
 from contextlib import suppress
 from itertools import chain, repeat
+from typing import NamedTuple
 
-from holdall import Entry, InvalidRequest
+from holdall._errors import InvalidRequest
+from holdall_service.protocol.files import Entry
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
 _MARKS = {
@@ -12,27 +14,62 @@ _MARKS = {
 }
 _ENDING = re.compile(r"\r\n|\r(?!\n)|(?<!\r)\n")
 _GUESS = "cp1252"
+LONGEST_CHARACTER = 4
 
 
-class Text:
-    """Read by its byte order mark, or its declared charset, or as UTF-8, or else as Windows-1252."""
+class Decoded(NamedTuple):
+    text: str
+    encoding: str | None
+    """None if it is unknown, and the text is a guess."""
+    stop: int
+    """The offset in the file after the last byte that was used."""
+
+
+def mark_of(head: bytes) -> bytes:
+    return next((mark for mark in _MARKS if head.startswith(mark)), b"")
+
+
+def decoded(data: bytes, entry: Entry, *, mark: bytes, start: int = 0) -> Decoded:
+    """The bytes from `start`, by the file's mark, or its declared charset, or UTF-8, or else Windows-1252.
+
+    A character that either end cuts in two is left out.
+    """
+    encoding, stop = _MARKS.get(mark) or entry.charset or "utf-8", start + len(data)
+    body = data[max(len(mark) - start, _bytes_of_a_cut_character(data, encoding, start)) :]
+    try:
+        try:
+            found = Decoded(body.decode(encoding), encoding, stop)
+        except UnicodeDecodeError as error:
+            if stop == entry.size or (cut := len(body) - error.start) >= LONGEST_CHARACTER:
+                raise
+            found = Decoded(body[: error.start].decode(encoding), encoding, stop - cut)
+    except (UnicodeError, LookupError):
+        found = Decoded(data[max(len(mark) - start, 0) :].decode(_GUESS, "replace"), None, stop)
+    if "\0" in found.text:
+        raise InvalidRequest(
+            f"'{entry.path}' is not text, or its encoding was not declared.", code="not_text"
+        )
+    return found
+
+
+def _bytes_of_a_cut_character(data: bytes, encoding: str, start: int) -> int:
+    if encoding == "utf-8" and start:
+        return len(head := data[: LONGEST_CHARACTER - 1]) - len(head.lstrip(bytes(range(0x80, 0xC0))))
+    return -start % {"utf-16": 2, "utf-32": 4}.get(encoding[:6].lower(), 1)
+
+
+class EditableText:
+    """`plain` is the whole text, with each line ending in a line feed."""
 
     def __init__(self, data: bytes, entry: Entry) -> None:
-        self._path = entry.path
-        self._mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
+        self._path, self._mark = entry.path, mark_of(data)
         self._body = data.removeprefix(self._mark)
-        self._encoding, self._is_guessed = _MARKS.get(self._mark) or entry.charset or "utf-8", False
-        try:
-            self._text = self._body.decode(self._encoding)
-        except (UnicodeError, LookupError):
-            self._encoding, self._is_guessed = _GUESS, True
-            self._text = self._body.decode(_GUESS, "replace")
-        if "\0" in self._text:
-            raise InvalidRequest(f"'{self._path}' is not text, or its encoding was not declared.")
-        self.shown = with_plain_endings(self._text)
+        self._text, encoding, _ = decoded(data, entry, mark=self._mark)
+        self._encoding, self._is_guessed = encoding or _GUESS, encoding is None
+        self.plain = with_plain_endings(self._text)
 
     def replaced(self, old: str, new: str) -> bytes:
-        """The file's bytes with each `old` replaced. In both strings, lines end as they do in `shown`."""
+        """The file's bytes with each `old` replaced. In both strings, lines end as they do in `plain`."""
         text = self._exact()
         if self._is_guessed:
             self._require_safe_in_any_encoding(text, old, new)

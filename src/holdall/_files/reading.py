@@ -1,84 +1,79 @@
-"""A session's files by path, with no local folder."""
+"""Reading and downloading files by path."""
 
 import base64
 import hashlib
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from holdall._arguments import At, StoredPath, path_of, point_or_now
+from holdall._arguments import At, StoredPath, path_of
 from holdall._blocks import in_blocks
 from holdall._destinations import Destination, Where
 from holdall._downloads import RemoteFile, fetched, saved
-from holdall._errors import Conflict
-from holdall._http import Api, Query, checked
+from holdall._errors import Conflict, HoldallError, InvalidRequest, LimitExceeded
+from holdall._files import batches
+from holdall._files.listing import AsyncListing, about
 from holdall._progress import OnProgress
-from holdall._search import AsyncSearch
-from holdall._uploads.sources import Source
-from holdall._uploads.uploader import Uploader
-from holdall._workspace import registering, sending
 from holdall_service.protocol.attachments import Meta
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.files import Copy, Delete, Edited, Entry, EntryPage, LinkedEntry, Move
-from holdall_service.protocol.workspaces import Changed
+from holdall_service.protocol.files import Entry, LinkedEntry
 
-_PAGE = 10_000
+# These are about one path. Any other error would be the same for the rest.
+_PATH_ERRORS = {Code.PATH_NOT_FOUND, Code.PATH_CONFLICT, Code.INVALID_PATH, Code.PRUNED}
 
 
-class AsyncFiles(AsyncSearch):
-    """Get one from `AsyncSession.files`. `at` is a point in the session's history, and defaults to now."""
+class Loaded(NamedTuple):
+    """A file's bytes, and the entry of the version that they are."""
 
-    def __init__(self, api: Api, route: str, uploader: Uploader) -> None:
-        self._api = api
-        self._route = route
-        self._workspace_route = f"{route}/workspace"
-        self._uploader = uploader
+    entry: Entry
+    data: bytes
 
-    async def list(
-        self, folder: StoredPath = "", recursive: bool = False, at: At | None = None, *, deleted: bool = False
-    ) -> list[Entry]:
-        """The files, links and folders in a folder, sorted by path, all as of one moment.
 
-        `deleted` gives the last entries of its deleted paths instead, less those purged or pruned.
-        """
-        query: Query = {
-            "folder": path_of(folder),
-            "recursive": recursive,
-            "deleted": deleted,
-            "at": point_or_now(at),
-            "limit": _PAGE,
-        }
-        entries, next_page = [], None
-        while True:
-            page = await self._api.get(f"{self._route}/files", EntryPage, {**query, "page": next_page})
-            entries += page.entries
-            if not (next_page := page.next_page):
-                return sorted(entries, key=lambda entry: entry.path)
-
-    async def stat(
-        self, path: StoredPath, at: At | None = None, *, follow: bool = False, deleted: bool = False
-    ) -> Entry:
-        """What is at a path. `follow` gives a link's target, and `deleted` a deleted path's last entry."""
-        query = _about(path, at, follow=follow, deleted=deleted)
-        return await self._api.get(f"{self._route}/file", Entry, query)
+class AsyncReading(AsyncListing):
+    """A base of `AsyncFiles`."""
 
     async def read(
         self, path: StoredPath, at: At | None = None, *, start: int | None = None, stop: int | None = None
     ) -> bytes:
-        """A file's bytes, checked against their hash. Links are followed.
+        """A file's bytes, checked against their hash.
 
         `start` and `stop` mean what they do in a slice. Only that part of a file over 1 MiB is fetched, so
         only its length can be checked.
         """
+        return await self._bytes(await self._file(path, at, inline=True), start, stop)
+
+    async def load(self, path: StoredPath, at: At | None = None, *, largest: int | None = None) -> Loaded:
+        """Like `read`, with the file's entry. A file of more than `largest` bytes raises `LimitExceeded`."""
         entry = await self._file(path, at, inline=True)
-        if entry.content is not None:
-            whole = base64.b64decode(entry.content)
-            if hashlib.sha256(whole).hexdigest() == entry.sha256:
-                return whole[start:stop]
-        stored, wanted = self._stored(entry), range(entry.size)[start:stop]
-        if len(wanted) < entry.size:
-            stored = replace(stored, offset=wanted.start, size=len(wanted), sha256=None)
-        return await fetched(self._api, stored)
+        if largest is not None and entry.size > largest:
+            raise LimitExceeded(f"'{entry.path}' has {entry.size:,} bytes, over the limit of {largest:,}.")
+        return Loaded(without_link(entry), await self._bytes(entry))
+
+    async def read_many(
+        self, paths: Iterable[str], at: At | None = None, *, skip_unreadable: bool = False
+    ) -> dict[str, bytes]:
+        """Each file's bytes, as of one moment. Thousands of small ones take a few requests.
+
+        `skip_unreadable` leaves out a path at which there is no file, and does not raise.
+        """
+        if isinstance(paths, str):
+            raise InvalidRequest("read_many takes a list of paths, not one path.")
+        wanted = list(paths)
+        found: dict[str, bytes] = {}
+
+        async def keep(path: str, data: bytes) -> None:
+            found[path] = data
+
+        async def read_alone(path: str, point: int) -> None:
+            try:
+                found[path] = await self.read(path, point)
+            except HoldallError as error:
+                if not (skip_unreadable and error.code in _PATH_ERRORS):
+                    raise
+
+        await batches.fetch(self._api, self._workspace_route, wanted, at, take=keep, alone=read_alone)
+        return {path: found[path] for path in wanted if path in found}
 
     async def download(
         self,
@@ -89,104 +84,38 @@ class AsyncFiles(AsyncSearch):
         overwrite: bool = False,
         progress: OnProgress | None = None,
     ) -> Path:
-        """Saves a file as the session's `download` does, and returns the local path. Links are followed."""
+        """Saves a file as the session's `download` does, and returns the local path."""
         stored = self._stored(await self._file(path, at, inline=False))
-        name = path_of(path).rpartition("/")[2]
-        destination = Destination.choose(to, offered_name=name, overwrite=overwrite)
+        destination = _destination(path, to, overwrite)
         return await saved(self._api, stored, destination, progress, identity=stored.sha256 or "")
 
-    async def write(
-        self,
-        path: StoredPath,
-        source: Source,
-        if_version: int | None = None,
-        *,
-        mime_type: str | None = None,
-        metadata: dict[str, Any] | None = None,
-        executable: bool | None = None,
-        node_id: str | None = None,
-    ) -> Entry:
-        """Stores bytes, a binary stream or a local file at a path. A str is a local path, never the text.
+    async def download_many(
+        self, targets: Mapping[str, Where], *, at: At | None = None, overwrite: bool = False
+    ) -> None:
+        """Like `download` for each path, as of one moment. Thousands of small files take a few requests."""
 
-        With `if_version` it raises `Conflict` unless the path is at that version. 0 means that it is free.
-        """
-        declared = {
-            "path": path_of(path),
-            "if_version": if_version,
-            "mime_type": mime_type,
-            "metadata": metadata,
-            "executable": executable,
-        }
-        changed = await registering.register(
-            self._api, self._workspace_route, self._uploader, source, declared, node_id=node_id, describe=True
-        )
-        return _only_entry(changed)
+        async def save(path: str, data: bytes) -> None:
+            async with _destination(path, targets[path], overwrite).writing(identity="") as file:
+                file.truncate(0)
+                file.write(data)
 
-    async def mkdir(self, path: StoredPath, *, node_id: str | None = None) -> Entry:
-        """Makes a folder, and those above it. One that exists is left as it is."""
-        if folder := path_of(path):
-            change = {"path": folder, "folder": True, "if_version": 0}
-            try:
-                return _only_entry(
-                    await sending.post(
-                        self._api, self._workspace_route, [change], node_id=node_id, describe=True
-                    )
-                )
-            except Conflict as error:
-                if error.code != Code.VERSION_CONFLICT:
-                    raise
-        if (entry := await self.stat(folder)).type != "folder":
-            detail = f"Cannot make the folder '{folder}': a {entry.type} is there."
-            raise Conflict(detail, code=Code.PATH_CONFLICT.value)
-        return entry
+        async def download_alone(path: str, point: int) -> None:
+            await self.download(path, targets[path], at=point, overwrite=overwrite)
 
-    async def move(
-        self,
-        old: StoredPath,
-        new: StoredPath,
-        *,
-        overwrite: bool = True,
-        if_version: int | None = None,
-        node_id: str | None = None,
-    ) -> Edited:
-        """Like `copy`, and `old` is deleted."""
-        fields = {"overwrite": overwrite, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Move, source=path_of(old), path=path_of(new), **fields)
-        return await self._api.post(f"{self._workspace_route}/move", Edited, wanted)
+        await batches.fetch(self._api, self._workspace_route, targets, at, take=save, alone=download_alone)
 
-    async def copy(
-        self,
-        old: StoredPath,
-        new: StoredPath,
-        *,
-        overwrite: bool = True,
-        if_version: int | None = None,
-        node_id: str | None = None,
-    ) -> Edited:
-        """Copies a file, a link or a whole folder, and sends no bytes. `if_version` is that of `old`.
-
-        `new` is the copy's own path, not a folder to put it in. A folder is merged into one that is there.
-        """
-        fields = {"overwrite": overwrite, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Copy, source=path_of(old), path=path_of(new), **fields)
-        return await self._api.post(f"{self._workspace_route}/copy", Edited, wanted)
-
-    async def delete(
-        self,
-        path: StoredPath,
-        *,
-        recursive: bool = True,
-        if_version: int | None = None,
-        node_id: str | None = None,
-    ) -> Edited:
-        """Deletes a file, a link or a whole folder. Its versions stay, so `restore` can undo this."""
-        wanted = checked(
-            Delete, path=path_of(path), recursive=recursive, if_version=if_version, node_id=node_id
-        )
-        return await self._api.post(f"{self._workspace_route}/delete", Edited, wanted)
+    async def _bytes(self, entry: LinkedEntry, start: int | None = None, stop: int | None = None) -> bytes:
+        if entry.content is not None:
+            whole = base64.b64decode(entry.content)
+            if hashlib.sha256(whole).hexdigest() == entry.sha256:
+                return whole[start:stop]
+        stored, wanted = self._stored(entry), range(entry.size)[start:stop]
+        if len(wanted) < entry.size:
+            stored = replace(stored, offset=wanted.start, size=len(wanted), sha256=None)
+        return await fetched(self._api, stored)
 
     async def _file(self, path: StoredPath, at: At | None, *, inline: bool) -> LinkedEntry:
-        query = _about(path, at, follow=True, inline=inline)
+        query = about(path, at, follow=True, inline=inline)
         entry = await self._api.get(f"{self._route}/file", LinkedEntry, query)
         if entry.type != "file":
             detail = f"'{path_of(path) or '.'}' is a {entry.type}, not a file."
@@ -210,12 +139,9 @@ class AsyncFiles(AsyncSearch):
         )
 
 
-def _about(path: StoredPath, at: At | None, **options: bool) -> Query:
-    # The path goes in the query: API Gateway decodes a URL's own path, and cuts it at a `?`.
-    return {"path": path_of(path), "at": point_or_now(at), "mode": "meta", **options}
+def without_link(entry: LinkedEntry) -> Entry:
+    return Entry.model_construct(**{name: getattr(entry, name) for name in Entry.model_fields})
 
 
-def _only_entry(changed: Changed) -> Entry:
-    [entry] = changed.entries or []
-    assert entry, "a write leaves an entry"
-    return entry
+def _destination(path: StoredPath, to: Where, overwrite: bool) -> Destination:
+    return Destination.choose(to, offered_name=path_of(path).rpartition("/")[2], overwrite=overwrite)

@@ -15,20 +15,17 @@ from holdall._disk.drafts import Packed
 from holdall._downloads import Download, RemoteFile
 from holdall._errors import local_file
 from holdall._locks import open_scratch
-from holdall._objects import Objects
+from holdall._objects import GAP_BYTES, REQUESTS_IN_FLIGHT, Objects
 from holdall._progress import Meter
-from holdall._tasks import to_thread_uncancelled, together
+from holdall._tasks import for_each, to_thread_uncancelled, together
 from holdall._workspace.pull import Pull
-from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST, MIB
+from holdall_service.protocol.limits import LINKS_PER_REQUEST, MIB
 from holdall_service.protocol.runs import neighbours, runs
 from holdall_service.protocol.workspaces import WorkspaceFile
 
 _IN_MEMORY_BYTES = 2 * MIB
-# Reading over a gap this small is quicker than another request.
-_GAP_BYTES = 256 * KIB
 # Ranges of many files are short, and few at once. The first then ends soon, and is written during the next.
 _SPAN_BYTES, _CROWDED_SPANS = MIB, 4
-_REQUESTS_IN_FLIGHT = 16
 # One batch is put in place while the next is drafted.
 _BATCH_FILES = 200
 
@@ -72,14 +69,12 @@ class Fetcher:
     async def _download(self, files: Sequence[WorkspaceFile]) -> None:
         spans = _spans(files, self._is_large)
 
-        async def work(waiting: Iterator[_Span]) -> None:
-            for span in waiting:
-                await (self._large(span) if self._is_large(span.files[0]) else self._small(span))
+        async def fetch(span: _Span) -> None:
+            await (self._large(span) if self._is_large(span.files[0]) else self._small(span))
 
         while group := list(itertools.islice(spans, LINKS_PER_REQUEST)):
             await self._objects.sign({span.object for span in group} - self._in_blocks)
-            waiting = iter(group)
-            await together(work(waiting) for _ in range(_REQUESTS_IN_FLIGHT))
+            await for_each(group, fetch, at_once=REQUESTS_IN_FLIGHT)
 
     def _is_large(self, file: WorkspaceFile) -> bool:
         return file.size > _IN_MEMORY_BYTES or file.object in self._in_blocks
@@ -131,9 +126,7 @@ class Fetcher:
 
 def _spans(files: Sequence[WorkspaceFile], is_large: Callable[[WorkspaceFile], bool]) -> Iterator[_Span]:
     """A large file is an object of its own, and so a span of its own, even where two paths have its bytes."""
-    for run in neighbours(
-        files, attrgetter("object", "offset", "length"), gap=_GAP_BYTES, widest=_SPAN_BYTES
-    ):
+    for run in neighbours(files, attrgetter("object", "offset", "length"), gap=GAP_BYTES, widest=_SPAN_BYTES):
         for group in [[each] for each in run] if is_large(run[0]) else [run]:
             yield _Span(
                 group[0].object, group[0].offset, max(each.offset + each.length for each in group), group

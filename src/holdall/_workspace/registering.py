@@ -1,69 +1,122 @@
-"""Publishing one file or some bytes at a workspace path, with the fields that the caller declares."""
+"""Publishing files or bytes at workspace paths, with the fields that the caller declares."""
 
-import asyncio
 import hashlib
 import os
-from contextlib import ExitStack
+import secrets
+from collections import Counter
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from contextlib import ExitStack, aclosing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
 from holdall._errors import LocalFileError
 from holdall._http import Api, checked
-from holdall._tasks import to_thread_uncancelled
+from holdall._tasks import for_each, read_ahead, to_thread_uncancelled
 from holdall._uploads import patches
 from holdall._uploads.packing import content_fields
-from holdall._uploads.sources import File, Source, content_of
+from holdall._uploads.sources import Content, File, Source, content_of
 from holdall._uploads.uploader import Uploader
 from holdall._workspace import outgoing, sending
+from holdall._workspace.outgoing import Change, Outgoing
+from holdall_service.protocol import workspaces
 from holdall_service.protocol.limits import MEMBER_BYTES
 from holdall_service.protocol.paths import unwritable_because
-from holdall_service.protocol.workspaces import Change, Changed
+from holdall_service.protocol.workspaces import Changed
+
+_LARGE_IN_FLIGHT = 4
 
 
-def check(declared: outgoing.Change) -> None:
+def check(declared: Change) -> None:
     if reason := unwritable_because(path := declared["path"]):
         raise unusable_path(path, reason)
-    checked(Change, content="", **declared)
+    checked(workspaces.Change, content="", **declared)
 
 
-async def register(
-    api: Api,
-    route: str,
-    uploader: Uploader,
-    source: Source,
-    declared: outgoing.Change,
-    *,
-    node_id: str | None,
-    describe: bool = False,
-) -> Changed:
-    check(declared)
-    if isinstance(source, str) and not await asyncio.to_thread(os.path.exists, source):
-        raise LocalFileError(
-            f"Cannot read {source!r:.200}: No such file. A str is a local path. To store text, encode it."
+@dataclass(frozen=True)
+class Publisher:
+    """With `by_path`, writes go through links, and each response has the entries."""
+
+    api: Api
+    route: str
+    uploader: Uploader
+    node_id: str | None
+    by_path: bool = False
+
+    async def one(self, source: Source, declared: Change) -> Changed:
+        [(_, changed)] = await self.many([(source, declared)])
+        return changed
+
+    async def many(self, files: Sequence[tuple[Source, Change]]) -> list[tuple[list[str], Changed]]:
+        """Returns each commit's paths and response. Small files go first, and each large one by itself."""
+        for path, times in Counter(declared["path"] for _, declared in files).most_common(1):
+            if times > 1:
+                raise unusable_path(path, f"it is named {times} times")
+        commits = []
+        push_id = secrets.token_hex(8) if len(files) > 1 else None
+
+        async def send_large(file: tuple[Content, Change]) -> None:
+            changed = await patches.despite_a_lost_base(partial(self._send_large, *file, push_id))
+            commits.append(([file[1]["path"]], changed))
+
+        with ExitStack() as cleanup:
+            contents = await self._contents(files, cleanup)
+            small = (_inline(*each) for each in contents if each[0].size <= MEMBER_BYTES)
+            async with aclosing(read_ahead(_off_the_loop(outgoing.requests(small)), most=1)) as ready:
+                async for batches in ready:
+                    for batch in batches:
+                        changed = await self.post([each.change for each in batch], push_id)
+                        commits.append(([each.path for each in batch], changed))
+            large = (each for each in contents if each[0].size > MEMBER_BYTES)
+            await for_each(large, send_large, at_once=_LARGE_IN_FLIGHT)
+        return commits
+
+    async def post(self, changes: Sequence[Change], push_id: str | None = None) -> Changed:
+        fields: dict[str, Any] = {"follow": True, "describe": True} if self.by_path else {}
+        return await sending.post(
+            self.api, self.route, changes, node_id=self.node_id, push_id=push_id, **fields
         )
-    path = declared["path"]
 
-    async def post(fields: outgoing.Change) -> Changed:
-        return await sending.post(api, route, [declared | fields], node_id=node_id, describe=describe)
+    async def _contents(
+        self, files: Sequence[tuple[Source, Change]], cleanup: ExitStack
+    ) -> list[tuple[Content, Change]]:
+        contents, open_here = [], open_in_this_process()
+        for source, declared in files:
+            check(declared)
+            if isinstance(source, str) and not os.path.exists(source):  # noqa: PTH110
+                hint = "A str is a local path. To store text, encode it."
+                raise LocalFileError(f"Cannot read {source!r:.200}: No such file. {hint}")
+            file, limit = File(source, name=declared["path"]), self.uploader.largest_file
+            contents.append(
+                (await content_of(file, cleanup=cleanup, limit=limit, open_here=open_here), declared)
+            )
+        return contents
 
-    async def send_large(may_use_base: bool) -> Changed:
-        sent, base = content, await patches.base_at(api, route, path)
-        if base.has_a_version or await to_thread_uncancelled(content.compresses):
-            await to_thread_uncancelled(content.take_outline)
-            base = base if may_use_base else patches.NO_BASE
-            sent = await patches.to_send(content, base, scratch=None, cleanup=cleanup)
-        [upload] = await uploader.upload([File(sent, name=path, purpose="workspace")], None)
-        async with uploader.unstaging_on_failure([upload.attachment_id]):
-            return await post({"upload_id": upload.attachment_id, "sha256": upload.sha256})
+    async def _send_large(
+        self, content: Content, declared: Change, push_id: str | None, may_use_base: bool
+    ) -> Changed:
+        sent, base = content, await patches.base_at(self.api, self.route, declared["path"])
+        with ExitStack() as cleanup:
+            if base.has_a_version or await to_thread_uncancelled(content.compresses):
+                await to_thread_uncancelled(content.take_outline)
+                base = base if may_use_base else patches.NO_BASE
+                sent = await patches.to_send(content, base, scratch=None, cleanup=cleanup)
+            [upload] = await self.uploader.upload(
+                [File(sent, name=declared["path"], purpose="workspace")], None
+            )
+        async with self.uploader.unstaging_on_failure([upload.attachment_id]):
+            return await self.post(
+                [declared | {"upload_id": upload.attachment_id, "sha256": upload.sha256}], push_id
+            )
 
-    with ExitStack() as cleanup:
-        content = await content_of(
-            File(source, name=path),
-            cleanup=cleanup,
-            limit=uploader.largest_file,
-            open_here=open_in_this_process(),
-        )
-        if content.size > MEMBER_BYTES:
-            return await patches.despite_a_lost_base(send_large)
-        data = await asyncio.to_thread(content.whole)
-    return await post(content_fields(data, hashlib.sha256(data).hexdigest()))
+
+def _inline(content: Content, declared: Change) -> Outgoing:
+    data = content.whole()
+    return Outgoing(declared["path"], declared | content_fields(data, hashlib.sha256(data).hexdigest()), None)
+
+
+async def _off_the_loop(batches: Iterator[list[Outgoing]]) -> AsyncGenerator[list[Outgoing], None]:
+    while batch := await to_thread_uncancelled(next, batches, None):
+        yield batch

@@ -1,11 +1,13 @@
 """The open files of the fsspec file system, and the form in which it describes entries."""
 
+import dis
 import errno
+import inspect
 import io
 import logging
-import os
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ from fsspec.caching import BaseCache  # type: ignore[import-untyped]
 from fsspec.spec import AbstractBufferedFile  # type: ignore[import-untyped]
 
 from holdall import Entry
+from holdall.integrations._errors import os_error
 
 if TYPE_CHECKING:
     from holdall.integrations.fsspec import HoldallFileSystem
@@ -106,9 +109,14 @@ class Writer(io.BufferedIOBase):
         return self._spool.tell()
 
     def close(self) -> None:
-        # Wrappers such as `fsspec.open`, pandas and gzip call `close` after a failure too, and do not say so.
-        if not self.closed and sys.exception() is not self._earlier_error and _is_failure(sys.exception()):
-            self._abandon("it was closed while an exception was being handled")
+        error = sys.exception()
+        if (
+            not self.closed
+            and error is not self._earlier_error
+            and _is_failure(error)
+            and _is_ending_a_with()
+        ):
+            self._abandon("an exception ended its `with` block")
         if not self.closed:
             super().close()
             if self.autocommit:
@@ -162,6 +170,14 @@ def _is_failure(error: BaseException | None) -> bool:
     return bool(error.code) if isinstance(error, SystemExit) else not isinstance(error, GeneratorExit | None)
 
 
+def _is_ending_a_with() -> bool:
+    """Wrappers such as `fsspec.open`, pandas and gzip call `close` after a failure too, and do not say so."""
+    running = (
+        frame.f_code.co_code[frame.f_lasti] for frame, _ in traceback.walk_stack(inspect.currentframe())
+    )
+    return dis.opmap["WITH_EXCEPT_START"] in running
+
+
 def info_of(name: str, entry: Entry) -> Info:
     fields = {
         "size": entry.size,
@@ -170,7 +186,3 @@ def info_of(name: str, entry: Entry) -> Info:
         "sha256": entry.sha256,
     }
     return {"name": name, "type": _TYPES[entry.type], **fields}
-
-
-def os_error(number: int, path: str) -> OSError:
-    return OSError(number, os.strerror(number), path)

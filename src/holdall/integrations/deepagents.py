@@ -4,12 +4,12 @@ import base64
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Protocol
 
 from holdall import Conflict, Entry, Forbidden, InvalidRequest, NotFound, Session
-from holdall.integrations._text import Text, with_plain_endings
+from holdall.integrations._errors import require_whole
 
 try:
     from deepagents.backends.protocol import (
@@ -31,7 +31,6 @@ try:
         InvalidGlobPatternError,
         _get_backend_read_file_type,
         compile_grep_include_glob,
-        perform_string_replacement,
         slice_read_response,
     )
 except ImportError as error:
@@ -39,18 +38,17 @@ except ImportError as error:
         "Install Holdall's deepagents extra: pip install '.[deepagents]' in its folder."
     ) from error
 
-# `read` and `edit` hold a whole file in memory, and a model chooses the file.
-_LARGEST_MIB = 64
-# An attempt fails only because another writer's succeeded.
-_EDIT_ATTEMPTS = 50
+# `read` holds a whole file in memory, and a model chooses the file.
+_LARGEST_BYTES = 64 * 2**20
 # For these, the service's search takes every file that deepagents' own matcher does.
 _PLAIN_GLOB = re.compile(r"[\w.*/-]{1,256}")
+_REFUSALS = (NotFound, InvalidRequest, Conflict, Forbidden)
 _TRANSFER_ERRORS = {
     "path_not_found": "file_not_found",
     "invalid_path": "invalid_path",
     "forbidden": "permission_denied",
     "session_closed": "permission_denied",
-    "is_directory": "is_directory",
+    "path_conflict": "is_directory",
 }
 
 
@@ -67,7 +65,7 @@ class HoldallBackend(BackendProtocol):
 
     def ls(self, path: str) -> LsResult:
         with _reporting(result := LsResult()):
-            entries = self._files.list(self._files.stat(path, follow=True).path)
+            entries = self._files.list(path)
             result.entries = [
                 _described(each.path, (self._find(each.path) or each) if each.type == "link" else each)
                 for each in entries
@@ -76,44 +74,28 @@ class HoldallBackend(BackendProtocol):
 
     def read(self, file_path: str, offset: int = 0, limit: int = 2000) -> ReadResult:
         with _reporting(result := ReadResult()):
-            entry, data = self._load(file_path)
             if _get_backend_read_file_type(file_path) != "text":
-                content = base64.b64encode(data).decode()
+                content = base64.b64encode(self._files.load(file_path, largest=_LARGEST_BYTES).data).decode()
                 return ReadResult(file_data=FileData(content=content, encoding="base64"))
-            shown = Text(data, entry).shown
-            return slice_read_response(FileData(content=shown, encoding="utf-8"), offset, limit)
+            text = self._files.view(file_path).text
+            return slice_read_response(FileData(content=text, encoding="utf-8"), offset, limit)
         return result
 
     def write(self, file_path: str, content: str) -> WriteResult:
         with _reporting(result := WriteResult()):
-            self._store(file_path, content.encode())
+            self._files.write(file_path, content.encode())
             result.path = file_path
         return result
 
     def edit(self, file_path: str, old_string: str, new_string: str, replace_all: bool = False) -> EditResult:
-        """If another writer gets in first, the edit is applied again to what they wrote."""
-        old, new = map(with_plain_endings, (old_string, new_string))
         with _reporting(result := EditResult()):
-            for _ in range(_EDIT_ATTEMPTS):
-                entry, data = self._load(file_path)
-                text = Text(data, entry)
-                # Only for its verdict: its own result would rewrite mixed line endings.
-                verdict = perform_string_replacement(text.shown, old, new, replace_all)
-                if isinstance(verdict, str):
-                    return EditResult(error=verdict)
-                try:
-                    self._files.write(entry.path, text.replaced(old, new), if_version=entry.version)
-                    return EditResult(path=file_path, occurrences=verdict[1])
-                except Conflict as error:
-                    if error.code != "version_conflict":
-                        raise
-            raise Conflict(f"Others keep changing '{file_path}', so this edit was not made. Try again.")
+            replaced = self._files.edit(file_path, old_string, new_string, replace_all=replace_all)
+            result.path, result.occurrences = file_path, replaced.replacements
         return result
 
     def delete(self, file_path: str) -> DeleteResult:
         with _reporting(result := DeleteResult()):
-            if kept := self._files.delete(file_path).conflicts:
-                raise Conflict(f"Another writer changed these meanwhile, so they stay: {kept[:20]}")
+            require_whole(self._files.delete(file_path))
             result.path = file_path
         return result
 
@@ -160,16 +142,22 @@ class HoldallBackend(BackendProtocol):
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         results = [FileUploadResponse(path) for path, _ in files]
-        for result, (path, data) in zip(results, files, strict=True):
+        # The client would take a str for a local path, and publish that file. This refuses one.
+        sources = {path: memoryview(data) for path, data in files}
+        with suppress(*_REFUSALS):
+            self._files.write_many(sources)
+            return results
+        # Each needs its own outcome. One that has been stored makes no second version.
+        for result in results:
             with _reporting(result, _TRANSFER_ERRORS):
-                # The client would take a str for a local path, and publish that file. This refuses one.
-                self._store(path, bytes(memoryview(data)))
+                self._files.write(result.path, sources[result.path])
         return results
 
     def download_files(self, paths: list[str]) -> list[FileDownloadResponse]:
-        results = [FileDownloadResponse(path) for path in paths]
-        for result in results:
-            with _reporting(result, _TRANSFER_ERRORS | {"path_conflict": "is_directory"}):
+        found = self._files.read_many(paths, skip_unreadable=True)
+        results = [FileDownloadResponse(path, found.get(path)) for path in paths]
+        for result in (each for each in results if each.content is None):
+            with _reporting(result, _TRANSFER_ERRORS):
                 result.content = self._files.read(result.path)
         return results
 
@@ -181,18 +169,6 @@ class HoldallBackend(BackendProtocol):
                 raise
             return None
 
-    def _load(self, path: str) -> tuple[Entry, bytes]:
-        """The bytes are never older than the entry, so a write at its version cannot undo another."""
-        entry = self._files.stat(path, follow=True)
-        if entry.size > _LARGEST_MIB * 2**20:
-            raise InvalidRequest(f"'{path}' is over {_LARGEST_MIB} MiB. Use grep to find lines in it.")
-        return entry, self._files.read(entry.path)
-
-    def _store(self, path: str, data: bytes) -> None:
-        if (entry := self._find(path)) and entry.type == "folder":
-            raise Conflict(f"'{path}' is a folder, not a file.", code="is_directory")
-        self._files.write(entry.path if entry else path, data)
-
 
 class _Result(Protocol):
     error: str | None
@@ -203,7 +179,7 @@ def _reporting(result: _Result, codes: dict[str, str] | None = None) -> Iterator
     """Tells the model what it can act on. An outage, a bad token or a lost session ends the run."""
     try:
         yield
-    except (NotFound, InvalidRequest, Conflict, Forbidden) as error:
+    except _REFUSALS as error:
         if error.code == "session_not_found":
             raise
         result.error = (codes or {}).get(error.code, error.detail)

@@ -4,7 +4,8 @@ import errno
 import io
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from glob import has_magic
@@ -12,6 +13,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from holdall import Conflict, Entry, Files, Forbidden, Holdall, HoldallError, NotFound, Unauthorized
+from holdall.integrations._errors import os_error, require_whole
 
 try:
     from fsspec.compression import compr  # type: ignore[import-untyped]
@@ -19,7 +21,8 @@ try:
     from fsspec.spec import AbstractFileSystem  # type: ignore[import-untyped]
     from fsspec.utils import isfilelike  # type: ignore[import-untyped]
 
-    from holdall.integrations._fsspec_files import Compressed, Info, Reader, Writer, info_of, os_error
+    from holdall.integrations._fsspec_files import Compressed, Info, Reader, Writer, info_of
+    from holdall.integrations._fsspec_plan import Pair, Plan, parted
 except ModuleNotFoundError as missing:
     raise ImportError("Install Holdall's fsspec extra: pip install '.[fsspec]' in its folder.") from missing
 
@@ -126,57 +129,76 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
         for name in sorted(names):
             if names.isdisjoint(map(str, PurePosixPath(name).parents)):
                 with self._at(name) as (files, inner):
-                    files.delete(inner)
+                    require_whole(files.delete(inner))
 
     def copy(
-        self,
-        path1: Any,
-        path2: Any,
-        recursive: bool = False,
-        maxdepth: int | None = None,
-        on_error: str | None = None,
-        **options: Any,
+        self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
     ) -> None:
-        # By default, a recursive copy to a missing session would do nothing and say nothing.
-        super().copy(path1, path2, recursive, maxdepth, on_error or "raise", **options)
+        """Within a session, one file or folder is copied in one edit."""
+        if recursive and self._is_one_edit(path1, path2, maxdepth):
+            with self._at(path1) as (files, old):
+                require_whole(files.copy(files.stat(old, follow=True).path, self._target(path1, path2)))
+            return
+        (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
+        self._copy(plan, skip_missing=options.get("on_error") == "ignore")
 
-    def cp_file(self, path1: str, path2: str, copied: dict[str, str] | None = None, **_: Any) -> None:
-        if self.isdir(path1):
-            self.makedirs(path2, exist_ok=True)
-        elif self._split(path1)[0] == self._split(path2)[0]:
-            with self._at(path1) as (files, inner):
-                files.copy(_followed(files, inner), self._split(path2)[1])
-        else:
-            with tempfile.TemporaryDirectory() as folder:
-                self.get_file(path1, f"{folder}/copy")
-                self._store(path2, Path(folder, "copy"), None)
-        if copied is not None:
-            copied[self._strip_protocol(path1)] = self._strip_protocol(path2)
+    def cp_file(self, path1: str, path2: str, **_: Any) -> None:
+        self.copy([path1], [path2])
 
     def mv(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **_: Any
     ) -> None:
         """Within a session, one file or folder moves in one edit."""
-        plain = (
-            isinstance(path1, str) and isinstance(path2, str) and not has_magic(path1) and maxdepth is None
-        )
-        if plain and not recursive and self.isdir(path1):
+        if not recursive and _is_plain(path1, path2, maxdepth) and self.isdir(path1):
             raise os_error(errno.EISDIR, path1)
-        if not (plain and self._split(path1)[0] == self._split(path2)[0]):
-            # The inherited form deletes whatever matches afterwards, and so can delete the copies.
-            copied: dict[str, str] = {}
-            self.copy(path1, path2, recursive, maxdepth, copied=copied)
-            for name in sorted(copied.keys() - copied.values(), reverse=True):
-                kind = self._type(name)
-                if kind == "file" or (kind and self._split(name)[1] and not self.ls(name)):
-                    self.rm_file(name)
+        if self._is_one_edit(path1, path2, maxdepth):
+            with self._at(path1) as (files, old):
+                require_whole(files.move(old, self._target(path1, path2)))
             return
-        with self._at(path1) as (files, old):
-            new = self._split(path2)[1]
-            if new != old and not path1.endswith("/") and (path2.endswith("/") or self.isdir(path2)):
-                new = f"{new}/{old.rpartition('/')[2]}".lstrip("/")
-            if new != old:
-                files.move(old, new)
+        # The inherited form deletes whatever matches afterwards, and so can delete the copies.
+        (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
+        self._copy(plan)
+        sources, targets = ({self._strip_protocol(each[side]) for each in plan.pairs} for side in (0, 1))
+        for name in sorted(sources - targets, reverse=True):
+            if not plan.isdir(name) or (self._split(name)[1] and self.exists(name) and not self.ls(name)):
+                self.rm_file(name)
+
+    def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
+        names = Plan(self).expand_path(path, recursive=recursive)
+        if options or (not isinstance(path, list) and names == [self._strip_protocol(path)]):
+            return super().cat(path, recursive, on_error, **options)
+        found: dict[str, Any] = {}
+        for top, paths in self._by_session({name: name for name in names}):
+            with suppress(FileNotFoundError), self._at(top) as (files, _):
+                found |= {
+                    paths[each]: data for each, data in files.read_many(paths, skip_unreadable=True).items()
+                }
+        if unread := [name for name in names if name not in found]:
+            found |= super().cat(unread, on_error=on_error)
+        return {name: found[name] for name in names if name in found}
+
+    def pipe(self, path: Any, value: bytes | None = None, **options: Any) -> None:
+        if not isinstance(path, dict) or options or self._intrans:
+            super().pipe(path, value, **options)
+        else:
+            self._store_many({name: memoryview(data) for name, data in path.items()})
+
+    def get(self, rpath: Any, lpath: Any, recursive: bool = False, **options: Any) -> None:
+        (plan := Plan(self)).get(rpath, lpath, recursive, **options)
+        folders, pairs = parted(plan.pairs, plan.isdir)
+        for folder in folders:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        self._download(pairs)
+
+    def put(self, lpath: Any, rpath: Any, recursive: bool = False, **options: Any) -> None:
+        if "mode" in options or self._intrans:
+            super().put(lpath, rpath, recursive, **options)
+            return
+        (plan := Plan(self)).put(lpath, rpath, recursive, **options)
+        folders, pairs = parted(plan.pairs, lambda source: Path(source).is_dir())
+        self._store_many({target: Path(source) for source, target in pairs})
+        for folder in folders:
+            self.makedirs(folder, exist_ok=True)
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
         with self._at(path) as (files, inner):
@@ -232,7 +254,52 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
 
     def _store(self, path: str, source: Any, if_version: int | None) -> None:
         with self._at(path) as (files, inner):
-            files.write(_followed(files, inner), source, if_version)
+            files.write(inner, source, if_version)
+
+    def _store_many(self, sources: Mapping[str, Path | memoryview]) -> None:
+        for top, paths in self._by_session(sources):
+            with self._at(top) as (files, _):
+                files.write_many(paths)
+
+    def _download(self, pairs: list[Pair]) -> None:
+        while pairs:
+            targets = dict(pairs)
+            for top, paths in self._by_session(targets):
+                with self._at(top) as (files, _):
+                    files.download_many(paths, overwrite=True)
+            # One source may have several targets.
+            pairs = [(source, target) for source, target in pairs if targets[source] != target]
+
+    def _copy(self, plan: Plan, *, skip_missing: bool = False) -> None:
+        present = [each for each in plan.pairs if not skip_missing or plan.exists(each[0])]
+        folders, pairs = parted(present, plan.isdir)
+        across = [each for each in pairs if self._split(each[0])[0] != self._split(each[1])[0]]
+        with tempfile.TemporaryDirectory() as scratch:
+            self._download([(source, f"{scratch}/{place}") for place, (source, _) in enumerate(across)])
+            self._store_many({target: Path(scratch, str(place)) for place, (_, target) in enumerate(across)})
+        for source, target in pairs:
+            if self._split(source)[0] == self._split(target)[0]:
+                with self._at(source) as (files, old):
+                    require_whole(files.copy(files.stat(old, follow=True).path, self._split(target)[1]))
+        for folder in folders:
+            self.makedirs(folder, exist_ok=True)
+
+    def _is_one_edit(self, path1: Any, path2: Any, maxdepth: int | None) -> bool:
+        return _is_plain(path1, path2, maxdepth) and self._split(path1)[0] == self._split(path2)[0]
+
+    def _target(self, path1: str, path2: str) -> str:
+        """As `cp` and `mv` choose it: within a folder that is there."""
+        old, new = self._split(path1)[1], self._split(path2)[1]
+        if new != old and not path1.endswith("/") and (path2.endswith("/") or self.isdir(path2)):
+            return f"{new}/{old.rpartition('/')[2]}".lstrip("/")
+        return new
+
+    def _by_session(self, values: Mapping[str, Any]) -> Iterable[tuple[str, dict[str, Any]]]:
+        grouped: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, value in values.items():
+            session_id, inner = self._split(name)
+            grouped[session_id][inner] = value
+        return grouped.items()
 
     def _split(self, path: str) -> tuple[str, str]:
         session_id, _, inner = self._strip_protocol(path).partition("/")
@@ -272,11 +339,8 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return found
 
 
-def _followed(files: Files, path: str) -> str:
-    """The client's `write` and `copy` act on a link itself."""
-    with suppress(NotFound, Forbidden):
-        return files.stat(path, follow=True).path
-    return path
+def _is_plain(path1: Any, path2: Any, maxdepth: int | None) -> bool:
+    return isinstance(path1, str) and isinstance(path2, str) and not has_magic(path1) and maxdepth is None
 
 
 @contextmanager

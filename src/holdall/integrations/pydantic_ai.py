@@ -2,14 +2,14 @@
 
 import asyncio
 import errno
-import os
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import cast
 
-from holdall import AsyncFiles, AsyncSession, Edited, Entry, Files, HoldallError, Session
+from holdall import AsyncFiles, AsyncSession, Conflict, Entry, Files, HoldallError, Session
+from holdall.integrations._errors import os_error, require_whole
 
 try:
     from pydantic_ai.workspaces import (
@@ -30,6 +30,7 @@ _ERRORS: dict[str, type[Exception]] = {
     "forbidden": WorkspaceReadOnlyError,
     "invalid_path": ValueError,
     "limit_exceeded": OSError,
+    "overtaken": OSError,
 }
 
 
@@ -64,12 +65,13 @@ class HoldallWorkspace:
         if not isinstance(data, bytes | bytearray | memoryview):
             # The client would take a str for a local path, and publish that file.
             raise TypeError(f"write_bytes takes bytes, not {type(data).__name__}.")
-        entry = await self._find(path, follow=True)
-        if entry and entry.type == "folder":
-            raise _os_error(errno.EISDIR, path)
-        real = entry.path if entry else await self.realpath(path)
         with self._errors(path):
-            await self._files.write(real, bytes(data))
+            try:
+                await self._files.write(await self._plain(path), bytes(data))
+            except Conflict:
+                if (entry := await self._find(path, follow=True)) and entry.type == "folder":
+                    raise os_error(errno.EISDIR, path) from None
+                raise
 
     async def stat(self, path: str) -> FileEntry:
         with self._errors(path):
@@ -80,7 +82,7 @@ class HoldallWorkspace:
 
     async def list_dir(self, path: str) -> list[FileEntry]:
         with self._errors(path):
-            entries = await self._files.list((await self._files.stat(path, follow=True)).path)
+            entries = await self._files.list(path)
         listed = []
         for entry in entries:
             target = await self._find(entry.path, follow=True) if entry.type == "link" else None
@@ -88,29 +90,29 @@ class HoldallWorkspace:
         return listed
 
     async def make_dir(self, path: str) -> None:
-        if (entry := await self._find(path, follow=True)) and entry.type != "folder":
-            raise _os_error(errno.EEXIST, path)
-        real = entry.path if entry else await self.realpath(path)
         with self._errors(path):
-            await self._files.mkdir(real)
+            try:
+                await self._files.mkdir(await self._plain(path))
+            except Conflict:
+                if await self.exists(path):
+                    raise os_error(errno.EEXIST, path) from None
+                raise
 
     async def remove(self, path: str) -> None:
-        if (real := await self._in_real_folder(path)) == "/":
+        if (path := posixpath.normpath(path)).strip("/") in ("", "."):
             raise ValueError("Cannot remove the working directory.")
         with self._errors(path):
-            _require_whole(await self._files.delete(real))
-        await self._keep_folder_of(real)
+            require_whole(await self._files.delete(path))
+        await self._keep_folder_of(path)
 
     async def move(self, src: str, dst: str) -> None:
-        old, new = await self._in_real_folder(src), await self._in_real_folder(dst)
         with self._errors(f"{src} -> {dst}"):
-            _require_whole(await self._files.move(old, new))
-        await self._keep_folder_of(old)
+            require_whole(await self._files.move(*map(posixpath.normpath, (src, dst))))
+        await self._keep_folder_of(posixpath.normpath(src))
 
     async def copy(self, src: str, dst: str) -> None:
-        old, new = await self._in_real_folder(src), await self._in_real_folder(dst)
         with self._errors(f"{src} -> {dst}"):
-            _require_whole(await self._files.copy(old, new))
+            require_whole(await self._files.copy(*map(posixpath.normpath, (src, dst))))
 
     async def realpath(self, path: str) -> str:
         real, names, links = "/", path.split("/"), 0
@@ -124,14 +126,13 @@ class HoldallWorkspace:
                 return posixpath.normpath(posixpath.join(real, *names))
             if entry and entry.target:
                 if (links := links + 1) > _MOST_LINKS:
-                    raise _os_error(errno.ELOOP, path)
+                    raise os_error(errno.ELOOP, path)
                 real, names = posixpath.dirname(real), entry.target.split("/") + names
         return real
 
-    async def _in_real_folder(self, path: str) -> str:
-        """Follows the links above the path, but not one at it."""
-        folder, name = posixpath.split(posixpath.normpath(path))
-        return posixpath.join(await self.realpath(folder), name)
+    async def _plain(self, path: str) -> str:
+        """The client refuses `..`, which after a link depends on where that leads."""
+        return await self.realpath(path) if ".." in path.split("/") else path
 
     async def _keep_folder_of(self, path: str) -> None:
         """A folder that was never made by name goes with its last file, unlike one on a disk."""
@@ -155,7 +156,7 @@ class HoldallWorkspace:
             yield
         except HoldallError as error:
             if number := {"path_not_found": errno.ENOENT, "path_conflict": conflict}.get(error.code):
-                raise _os_error(number, path) from error
+                raise os_error(number, path) from error
             if kind := _ERRORS.get(error.code):
                 raise kind(error.detail) from error
             raise
@@ -175,12 +176,3 @@ class _InThreads:
 def _described(path: str, entry: Entry) -> FileEntry:
     size = entry.size if entry.type == "file" else None
     return FileEntry(name=posixpath.basename(path), path=path, is_dir=entry.type == "folder", size=size)
-
-
-def _os_error(number: int, path: str) -> OSError:
-    return OSError(number, os.strerror(number), path)
-
-
-def _require_whole(edited: Edited) -> None:
-    if edited.conflicts:
-        raise OSError(f"Another writer changed these meanwhile, so they stay: {edited.conflicts[:20]}")

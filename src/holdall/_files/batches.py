@@ -1,0 +1,62 @@
+"""Fetching many files by path. Small ones lie together in the bucket, so one range holds many."""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from operator import attrgetter
+
+from holdall._arguments import At, path_of, point_or_now
+from holdall._disk.drafts import unpacked
+from holdall._errors import InvalidRequest, NotFound
+from holdall._http import Api
+from holdall._objects import GAP_BYTES, REQUESTS_IN_FLIGHT, Objects
+from holdall._tasks import for_each
+from holdall_service.protocol.limits import LINKS_PER_REQUEST, MIB
+from holdall_service.protocol.runs import neighbours, runs
+from holdall_service.protocol.workspaces import Located, WantedPaths, WorkspaceFile
+
+_BATCHES_IN_FLIGHT = 3
+
+
+async def fetch(
+    api: Api,
+    route: str,
+    paths: Iterable[str],
+    at: At | None,
+    *,
+    take: Callable[[str, bytes], Awaitable[None]],
+    alone: Callable[[str, int], Awaitable[None]],
+) -> None:
+    """Gives `take` each small file's checked bytes, and `alone` each other path with the point to read at."""
+    left, point = dict.fromkeys(paths), point_or_now(at)
+    spellings = defaultdict(list)
+    for path in left:
+        with suppress(InvalidRequest):
+            spellings[path_of(path)].append(path)
+
+    async def locate(names: list[str], point: int | str | None) -> Located:
+        return await api.post(f"{route}/locate", Located, WantedPaths(paths=names, at=point))
+
+    async def read_span(objects: Objects, files: list[WorkspaceFile]) -> None:
+        start, stop = files[0].offset, max(each.offset + each.length for each in files)
+        try:
+            span = await objects.read(files[0].object, start, stop) if stop > start else b""
+        except NotFound:
+            return
+        for file in files:
+            packed = bytes(span[file.offset - start :][: file.length])
+            if (data := unpacked((packed, file.deflated, file.size, file.sha256))) is not None:
+                for path in spellings[file.path]:
+                    await take(path, data)
+                    del left[path]
+
+    async def read_batch(names: list[str]) -> None:
+        located = first if names is first_names else await locate(names, first.cursor)
+        objects = Objects(api, route, located.links)
+        spans = neighbours(located.files, attrgetter("object", "offset", "length"), gap=GAP_BYTES, widest=MIB)
+        await for_each(spans, lambda files: read_span(objects, files), at_once=REQUESTS_IN_FLIGHT)
+
+    first_names, *later = list(runs(spellings, lambda _: 1, LINKS_PER_REQUEST)) or [[]]
+    first = await locate(first_names, point)
+    await for_each([first_names, *later], read_batch, at_once=_BATCHES_IN_FLIGHT)
+    await for_each(left, lambda path: alone(path, first.cursor), at_once=REQUESTS_IN_FLIGHT)

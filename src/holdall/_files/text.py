@@ -1,0 +1,89 @@
+"""Viewing and editing a text file in its own encoding, as a model's tools need to."""
+
+import asyncio
+from typing import NamedTuple
+
+from holdall._arguments import At, StoredPath, path_of
+from holdall._errors import Conflict, InvalidRequest, LimitExceeded
+from holdall._files.encodings import LONGEST_CHARACTER, EditableText, decoded, mark_of, with_plain_endings
+from holdall._files.reading import AsyncReading, without_link
+from holdall._files.writing import AsyncWriting
+from holdall_service.protocol.errors import Code
+from holdall_service.protocol.files import Entry
+from holdall_service.protocol.limits import MIB
+
+# The text is held in memory, and a model often chooses the file.
+_LARGEST_BYTES = 64 * MIB
+# An attempt fails only because another writer's succeeded.
+_EDIT_ATTEMPTS = 50
+
+
+class View(NamedTuple):
+    """Some or all of a file's text. Unless `stop` is the file's size, it is the next part's `start`."""
+
+    entry: Entry
+    text: str
+    stop: int
+
+
+class Replaced(NamedTuple):
+    """The version that an edit made, and in how many places it replaced the text."""
+
+    entry: Entry
+    replacements: int
+
+
+class AsyncText(AsyncReading, AsyncWriting):
+    """A base of `AsyncFiles`."""
+
+    async def view(
+        self, path: StoredPath, at: At | None = None, *, start: int = 0, size: int | None = None
+    ) -> View:
+        """A file's text, or that of `size` bytes from `start`. Up to 64 MiB at a time."""
+        if start < 0 or (size is not None and size < LONGEST_CHARACTER):
+            raise InvalidRequest(f"start must be at least 0, and size at least {LONGEST_CHARACTER}.")
+        entry = await self._file(path, at, inline=True)
+        if start > entry.size:
+            raise InvalidRequest(f"'{entry.path}' has only {entry.size:,} bytes.")
+        stop = min(entry.size, start + (size or entry.size))
+        if stop - start > _LARGEST_BYTES:
+            raise LimitExceeded(
+                f"'{entry.path}' is over {_LARGEST_BYTES // MIB} MiB. Search it, or read a part."
+            )
+        data = await self._bytes(entry, start, stop)
+        mark = mark_of(await self._bytes(entry, 0, LONGEST_CHARACTER) if start else data)
+        text, _, stop = await asyncio.to_thread(decoded, data, entry, mark=mark, start=start)
+        return View(without_link(entry), text, stop)
+
+    async def edit(
+        self, path: StoredPath, old: str, new: str, *, replace_all: bool = False, node_id: str | None = None
+    ) -> Replaced:
+        """Replaces a text that occurs once, and keeps the file's encoding and line endings.
+
+        If another writer gets in first, the edit is applied again to what they wrote.
+        """
+        if not old:
+            raise InvalidRequest("The text to replace is empty.")
+        for _ in range(_EDIT_ATTEMPTS):
+            entry, data = await self.load(path, largest=_LARGEST_BYTES)
+            edited, count = await asyncio.to_thread(_edited, data, entry, old, new, replace_all)
+            try:
+                return Replaced(await self.write(entry.path, edited, entry.version, node_id=node_id), count)
+            except Conflict as error:
+                if error.code != Code.VERSION_CONFLICT:
+                    raise
+        detail = f"Others keep changing '{path_of(path)}', so this edit was not made. Try again."
+        raise Conflict(detail, code=Code.VERSION_CONFLICT.value)
+
+
+def _edited(data: bytes, entry: Entry, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
+    text, old = EditableText(data, entry), with_plain_endings(old)
+    if not (count := text.plain.count(old)):
+        raise InvalidRequest(f"The text to replace is not in '{entry.path}'.", code="text_not_found")
+    # `count` would miss two that overlap.
+    if not replace_all and text.plain.find(old) != text.plain.rfind(old):
+        raise InvalidRequest(
+            f"The text to replace is in '{entry.path}' {max(count, 2)} times. Include more of its context.",
+            code="text_not_unique",
+        )
+    return text.replaced(old, with_plain_endings(new)), count
