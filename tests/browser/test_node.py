@@ -172,6 +172,19 @@ def test_history(node):
         await assert.rejects(files.read("a.txt", { at: asked }), { code: "pruned" });""")
 
 
+def test_a_user_cites_present_versions_and_an_assistant_those_given(node):
+    node("""
+        const entry = await files.write("a.txt", "one");
+        const earlier = await session.send("Look", { attachments: [entry] });
+        await files.write("a.txt", "two");
+        const attachments = [entry, earlier.attachments[0], entry.attachment_id];
+        const cited = (options) => Promise.all(attachments.map(async (each) =>
+          (await session.send("Again", { attachments: [each], ...options })).attachments[0].version));
+        assert.deepEqual(await cited({}), [2, 2, 2]);
+        assert.deepEqual(await cited({ role: "assistant" }), [1, 1, 2]);
+        assert.deepEqual(await cited({ pinVersions: true }), [1, 1, 2]);""")
+
+
 def test_work_that_outlasts_a_request_is_waited_for_with_no_failure(node, app, session, adjust):
     session.write("a.txt", b"a")
     adjust(longest_wait_seconds=0)

@@ -222,8 +222,10 @@ export interface Subscription {
 }
 
 export interface SendOptions extends Abortable {
-  /** Each at its present version. An assistant's message takes the `version` of one that has it. */
+  /** Each at its present version, unless `pinVersions`. */
   attachments?: (string | { attachment_id: string | null; version?: number })[];
+  /** Cites each attachment that has a `version` at that version. By default only an assistant's message does. */
+  pinVersions?: boolean;
   /** `assistant` needs the `workspace` scope. */
   role?: Message["role"];
   /** The user's message that an assistant's answers. */

@@ -108,12 +108,12 @@ export class Session extends SessionHistory {
     await this.#uploader.purge(attachmentId, signal);
   }
 
-  send(text, { attachments = [], role, replyTo, workflow, idempotencyKey, signal } = {}) {
+  send(text, options = {}) {
+    const { attachments = [], role, replyTo, workflow, idempotencyKey, signal } = options;
+    const { pinVersions = role === "assistant" } = options;
     const cited = attachments.map((each) => {
       const { attachment_id: id = each, version } = each;
-      // A reply's files, and those taken from another message, are cited at their own version.
-      const isPinned = role === "assistant" || each.removed === false;
-      return isPinned && version ? { attachment_id: id, version } : id;
+      return pinVersions && version ? { attachment_id: id, version } : id;
     });
     return this.#api.post(
       `${this.#route}/messages`,

@@ -61,7 +61,8 @@ export function askToEdit(session, message, limits) {
       // A second try makes no second branch, and no second message in it.
       branch ??= await session.fork({ at: message.sequence - 1, history: true, signal });
       const idempotencyKey = `edit-${branch.id}`;
-      await branch.send(text, { attachments, workflow: message.workflow, idempotencyKey, signal });
+      const { workflow } = message;
+      await branch.send(text, { attachments, pinVersions: true, workflow, idempotencyKey, signal });
       goTo(branch);
     },
     // It would hold a copy of the files that nobody asked for, and that no purge here reaches.
