@@ -179,6 +179,33 @@ def test_a_draft_comes_back_after_a_reload_and_leaves_no_file_behind(workbench, 
     )
 
 
+@pytest.mark.parametrize("unfinished", ["text", "attachment", "upload"])
+def test_closing_the_tab_asks_first_only_while_work_is_unfinished(workbench, page, session, unfinished):
+    workbench.open(session)
+    unblock = block(page, BUCKET)
+    if unfinished == "text":
+        workbench.message.press_sequentially("Half a thought")
+    else:
+        workbench.pick("Attach files" if unfinished == "attachment" else "Add files", text_file("a.txt"))
+        soon(page, lambda: session.info()["pending_uploads"] == 1)
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
+
+    unblock()
+    if unfinished == "upload":
+        expect(page.locator("#announcer")).to_contain_text("Uploaded 1 file")
+    else:
+        workbench.message.press("Enter")
+        soon(page, lambda: sent(session) and "draft" not in page.evaluate("JSON.stringify(sessionStorage)"))
+    questions = []
+    page.on("dialog", lambda dialog: (questions.append(dialog.type), dialog.accept()))
+    with page.expect_event("close"):
+        page.close(run_before_unload=True)
+    assert questions == []
+
+
 def test_a_draft_outlasts_its_token_and_is_only_its_tenants(workbench, page, session, tenant, stack):
     def expire():
         page.goto(f"{stack.url}/#token={tenant.token(ttl=-1)}&session={session.id}")

@@ -63,6 +63,9 @@ export class Shell {
     this.#showOnly(loading("Loading sessions…"));
     if (sessionInAddress() || access.session || !access.may("admin")) this.route();
     if (access.may("admin")) this.#list.follow(this.#stop.signal);
+    // Closing the tab ends its storage and its uploads. A page cannot tell that from a reload.
+    const askFirst = (event) => this.#lossesOnLeaving().length && event.preventDefault();
+    addEventListener("beforeunload", askFirst, { signal: this.#stop.signal });
   }
 
   route() {
@@ -152,16 +155,22 @@ export class Shell {
     this.#showOnly(placeholder("alert", "This session cannot be opened", cause, again));
   }
 
-  #askToSignOut() {
+  /** A sentence for each kind of work that is unfinished. */
+  #lossesOnLeaving() {
     const drafts = this.#drafts.all();
     const uploads = [...this.#views.values()].reduce((sum, view) => sum + view.uploadsLeft, 0);
-    const warnings = [
+    return [
       drafts.some(({ hasUnsent }) => hasUnsent) && "What you have not sent is discarded, with its files.",
       drafts.some(({ outbox }) => outbox[0]?.mayHaveArrived) &&
         "A message that is being sent may still arrive.",
       drafts.some(({ removalsLeft }) => removalsLeft) && "Files that you removed may stay in their session.",
       uploads && `${counted(uploads, "upload")} will be cancelled.`,
     ].filter(Boolean);
+  }
+
+  #askToSignOut() {
+    const drafts = this.#drafts.all();
+    const warnings = this.#lossesOnLeaving();
     if (!warnings.length) return this.#signOut();
     const action = async (signal) => {
       for (const view of this.#views.values()) view.cancelUploads();
