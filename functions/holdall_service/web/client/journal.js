@@ -1,7 +1,11 @@
+import { SafeStorage } from "./storage.js";
+
 const PREFIX = "holdall:upload:";
 // The service drops an upload a day after its last byte. A week allows for one that took days.
 const KEEP_MS = 7 * 24 * 3600 * 1000;
 
+// Without storage, only the ability to resume is lost.
+const notes = new SafeStorage("localStorage");
 // Notes that an upload on this page is using. Other tabs learn of each by a Web Lock, which ends with its page.
 const held = new Set();
 // Node has no window, and a page on plain HTTP has no locks.
@@ -17,26 +21,14 @@ function lock(key) {
   });
 }
 
-/** Storage can be blocked or full, which costs only the ability to resume. */
-function withStorage(use) {
-  try {
-    return use(window.localStorage);
-  } catch {
-    return undefined;
-  }
-}
-
-const read = (key) => withStorage((storage) => JSON.parse(storage.getItem(key)));
-const remove = (key) => withStorage((storage) => storage.removeItem(key));
-const keysUnder = (prefix) => (withStorage(Object.keys) ?? []).filter((key) => key.startsWith(prefix));
-
 /** Notes by which a session's large uploads resume after a reload. They hold no token or URL. */
 export class Journal {
   #prefix;
 
   constructor(sessionUrl) {
     this.#prefix = `${PREFIX}${sessionUrl} `;
-    for (const key of keysUnder(PREFIX)) if (!(read(key)?.at > Date.now() - KEEP_MS)) remove(key);
+    for (const key of notes.keysUnder(PREFIX))
+      if (!(notes.get(key)?.at > Date.now() - KEEP_MS)) notes.remove(key);
   }
 
   /** Null for bytes that cannot be chosen again, or that a page is already sending. */
@@ -55,13 +47,13 @@ export class Journal {
     }
     const { name, size, purpose = null } = declared;
     return {
-      uploadId: read(key)?.upload_id,
+      uploadId: notes.get(key)?.upload_id,
       write(uploadId) {
         const note = { upload_id: uploadId, name, size, purpose, path: path ?? null, at: Date.now() };
-        withStorage((storage) => storage.setItem(key, JSON.stringify(note)));
+        notes.set(key, note);
       },
       discard() {
-        remove(key);
+        notes.remove(key);
         release();
       },
       release,
@@ -72,16 +64,18 @@ export class Journal {
   async others() {
     const before = new Set(held);
     const locked = (await locks?.query().catch(() => null))?.held.map(({ name }) => name) ?? [];
-    return keysUnder(this.#prefix)
-      .filter((key) => !before.has(key) && !held.has(key) && read(key))
-      .map((key) => ({ ...read(key), running: locked.includes(key) }));
+    return notes
+      .keysUnder(this.#prefix)
+      .filter((key) => !before.has(key) && !held.has(key) && notes.get(key))
+      .map((key) => ({ ...notes.get(key), running: locked.includes(key) }));
   }
 
   forget(uploadId) {
-    for (const key of keysUnder(this.#prefix)) if (read(key)?.upload_id === uploadId) remove(key);
+    for (const key of notes.keysUnder(this.#prefix))
+      if (notes.get(key)?.upload_id === uploadId) notes.remove(key);
   }
 
   clear() {
-    keysUnder(this.#prefix).forEach(remove);
+    notes.removeUnder(this.#prefix);
   }
 }

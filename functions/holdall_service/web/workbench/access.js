@@ -1,23 +1,16 @@
 // The tab's token and its scopes. The service decides: this only hides what would be refused.
 
+import { tab } from "./tab-storage.js";
+
 const KEY = "holdall:token";
 
-export function currentToken() {
-  try {
-    return window.holdallToken ?? sessionStorage.getItem(KEY);
-  } catch {
-    return null;
-  }
-}
+export const currentToken = () => window.holdallToken ?? tab.getText(KEY);
 
+/** Without storage the token lasts until a reload. */
 export function keepToken(token) {
   window.holdallToken = token;
-  try {
-    if (token) sessionStorage.setItem(KEY, token);
-    else sessionStorage.removeItem(KEY);
-  } catch {
-    // Without storage the token lasts until a reload.
-  }
+  if (token) tab.setText(KEY, token);
+  else tab.remove(KEY);
 }
 
 export function accessOf(token) {

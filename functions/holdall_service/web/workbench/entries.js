@@ -1,7 +1,9 @@
+import { sourceOf } from "../client/files.js";
+
 /** An entry by path, in the shape of a subscription's files. Null for a link, a folder or nothing. */
 export function fileOf(entry) {
   if (entry?.type !== "file") return null;
-  const source = entry.path.startsWith(`attachments/${entry.attachment_id}/`) ? "upload" : "workspace";
+  const source = sourceOf(entry.path, entry.attachment_id);
   return { ...entry, name: entry.path.split("/").pop(), source };
 }
 

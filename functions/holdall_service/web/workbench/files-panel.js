@@ -30,7 +30,6 @@ const FILTERS = {
 
 export class FilesPanel {
   takesFiles = false;
-  #session;
   #access;
   #tray;
   #tree;
@@ -66,7 +65,6 @@ export class FilesPanel {
   #clearMarks = button("Clear marks", () => this.#clear(), { style: "link" });
 
   constructor(session, access, open) {
-    this.#session = session;
     this.#access = access;
     this.#tray = new Tray(session);
     this.#marks = new Marks(session, access, this.#drawSoon);

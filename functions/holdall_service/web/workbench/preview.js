@@ -1,3 +1,4 @@
+import { pathOf, sourceOf } from "../client/files.js";
 import { formatBytes } from "../client/index.js";
 import { button, coalesced, fill, h, placeholder } from "./dom.js";
 import { Pane, showFileDialog } from "./file-dialogs.js";
@@ -84,8 +85,8 @@ export class Preview {
       this.#versions = versions.reverse();
       if (!versions.some(({ version }) => version === this.#shown.version))
         return this.#showGone(versions.length ? "This version is no longer kept" : "This file was erased");
-      const path = versions[0].local_path.replace(/^[^/]*\//, "");
-      this.#path = path.startsWith(`attachments/${this.#id}/`) ? null : path;
+      const path = pathOf(versions[0]);
+      this.#path = sourceOf(path, this.#id) === "workspace" ? path : null;
       if (this.#path) fill(this.#title, fileName(path));
       this.#describe();
     });
