@@ -115,14 +115,30 @@ def page(session: Session, *, limit: int, after: int, role: RoleFilter) -> Messa
     return MessagePage(messages=_described(session, found[:limit]), next_page=next_page)
 
 
-def history(session: Session, *, after: int = 0, page_size: int) -> Iterator[MessageItem]:
+def history(
+    session: Session, *, after: int = 0, page_size: int, backwards: bool = False
+) -> Iterator[MessageItem]:
+    """Oldest first, unless `backwards`. Nothing is read until it is wanted."""
     tables, sid, latest = session.service.tables, session.head.sid, session.head.last_message
-    if after + 1 < latest:
-        first, last = keys.message(sid, after + 1).sk, keys.message(sid, latest - 1).sk
-        yield from tables.query(MessageItem, keys.messages(sid), first=first, last=last, page_size=page_size)
-    # A Query can miss an item of the transaction that the head already shows. GetItem cannot.
-    if after < latest and (item := tables.get(MessageItem, keys.message(sid, latest))):
-        yield item
+
+    def earlier() -> Iterator[MessageItem]:
+        if after + 1 < latest:
+            first, last = keys.message(sid, after + 1).sk, keys.message(sid, latest - 1).sk
+            yield from tables.query(
+                MessageItem,
+                keys.messages(sid),
+                first=first,
+                last=last,
+                page_size=page_size,
+                backwards=backwards,
+            )
+
+    def newest() -> Iterator[MessageItem]:
+        # A Query can miss an item of the transaction that the head already shows. GetItem cannot.
+        if after < latest and (item := tables.get(MessageItem, keys.message(sid, latest))):
+            yield item
+
+    return itertools.chain(newest(), earlier()) if backwards else itertools.chain(earlier(), newest())
 
 
 def by_ids(session: Session, message_ids: Sequence[str]) -> list[MessageItem]:

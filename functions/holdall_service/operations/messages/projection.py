@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from holdall_service.aws.concurrency import batches
-from holdall_service.items import keys
 from holdall_service.items.messages import MessageItem
 from holdall_service.operations.messages import messages
 from holdall_service.operations.messages.prepared_files import Preparer
@@ -79,7 +78,10 @@ def _read(session: Session, message_ids: Sequence[str] | None, room: int) -> lis
     """Newest first. It stops after the first message that is surely one too many, or too long."""
     items: list[MessageItem] = []
     least_bytes = 0
-    newest_first = _latest(session) if message_ids is None else _chosen(session, message_ids[::-1])
+    if message_ids is None:
+        newest_first = messages.history(session, page_size=MESSAGES_PER_PROJECTION, backwards=True)
+    else:
+        newest_first = _chosen(session, message_ids[::-1])
     for item in itertools.islice(newest_first, MESSAGES_PER_PROJECTION + 1):
         items.append(item)
         least_bytes += len(item.text) + WRAPPING_BYTES * len(item.cited)
@@ -91,20 +93,3 @@ def _read(session: Session, message_ids: Sequence[str] | None, room: int) -> lis
 def _chosen(session: Session, message_ids: Sequence[str]) -> Iterator[MessageItem]:
     for some in batches(message_ids, _MESSAGES_AT_ONCE):
         yield from messages.by_ids(session, some)
-
-
-def _latest(session: Session) -> Iterator[MessageItem]:
-    tables, sid, latest = session.service.tables, session.head.sid, session.head.last_message
-    # A Query can miss an item of the transaction that the head already shows. GetItem cannot.
-    if latest and (item := tables.get(MessageItem, keys.message(sid, latest))):
-        yield item
-    if latest > 1:
-        first, last = keys.message(sid, 1).sk, keys.message(sid, latest - 1).sk
-        yield from tables.query(
-            MessageItem,
-            keys.messages(sid),
-            first=first,
-            last=last,
-            page_size=MESSAGES_PER_PROJECTION,
-            backwards=True,
-        )
