@@ -3,8 +3,9 @@
 import re
 
 from holdall_service.content.extensions import NARROWER_TYPES, OPAQUE_TYPES, TEXT_TYPES, extension_of
-from holdall_service.content.sniffing import BINARY, EMPTY, MP4, PDF, TEXT
+from holdall_service.content.sniffing import BINARY, EMPTY, MP4, TEXT
 from holdall_service.protocol.attachments import Kind
+from holdall_service.protocol.media_types import PDF
 
 _UNKNOWN = "application/octet-stream"
 _PLAIN = "text/plain"

@@ -7,6 +7,8 @@ Text can begin with any magic letters, and a false match could let a browser dis
 import codecs
 import re
 
+from holdall_service.protocol.media_types import PDF
+
 HEAD_BYTES = 8192
 TAIL_BYTES = 8192
 
@@ -18,7 +20,6 @@ MP4 = "mp4"  # the bytes examined do not list all its tracks, so it may be audio
 
 ZIP = "application/zip"
 OLE = "application/x-ole-storage"
-PDF = "application/pdf"
 OFFICE = "application/vnd.openxmlformats-officedocument."
 DOCX = OFFICE + "wordprocessingml.document"
 XLSX = OFFICE + "spreadsheetml.sheet"

@@ -15,7 +15,8 @@ from pypdf import PdfReader, apply_configuration
 from pypdf.errors import LimitReachedError
 from pypdfium2 import raw
 
-from holdall_service.prompts.parts import PDF, Inline, Unusable
+from holdall_service.prompts.parts import Inline, Unusable
+from holdall_service.protocol.media_types import PDF
 
 # Only streams of objects and cross-references are inflated here, never a page's text or images. Parsing a
 # larger one would pass the decoder's bound on time, so this gives that verdict at once.

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from holdall_service.prompts.lines import Attached, Said
-from holdall_service.prompts.parts import PDF, Inline, Linked, Piece
+from holdall_service.prompts.parts import Inline, Linked, Piece
+from holdall_service.protocol.media_types import PDF
 from holdall_service.protocol.messages import Role
 from holdall_service.protocol.projections import Format
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 # In place of a media type, it marks bytes that are the reason why a file is `Unusable`.
 UNUSABLE = "unusable"
-PDF = "application/pdf"
 # An image can always be made to fit this many bytes of base64.
 LEAST_IMAGE_BYTES = 4_000
 

@@ -12,8 +12,9 @@ from holdall_service.operations.files import blobs
 from holdall_service.operations.messages.prepared_cache import Cached, PreparedCache
 from holdall_service.operations.store.session import Session
 from holdall_service.prompts.decoders import FULL, Deadlines, Interrupted, Source, decode
-from holdall_service.prompts.parts import PDF, UNUSABLE, Inline, Linked, Piece, Unusable
+from holdall_service.prompts.parts import UNUSABLE, Inline, Linked, Piece, Unusable
 from holdall_service.protocol.limits import KIB, MIB
+from holdall_service.protocol.media_types import PDF
 from holdall_service.telemetry import count
 
 # By name, so that only a decoder loads the libraries.

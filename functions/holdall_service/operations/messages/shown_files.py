@@ -9,7 +9,8 @@ from holdall_service.aws.concurrency import batches, in_parallel
 from holdall_service.items.entries import Blob
 from holdall_service.operations.messages.prepared_files import Document, Preparer, why_not_decoded
 from holdall_service.prompts.lines import Attached
-from holdall_service.prompts.parts import LEAST_IMAGE_BYTES, PDF, Linked, Piece, Unusable, encoded_size
+from holdall_service.prompts.parts import LEAST_IMAGE_BYTES, Linked, Piece, Unusable, encoded_size
+from holdall_service.protocol.media_types import PDF
 from holdall_service.protocol.projections import NewProjection
 
 # Below this an image is hardly worth showing, so older ones are left out instead.
