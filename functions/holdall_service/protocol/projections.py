@@ -2,6 +2,7 @@
 
 import re
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
@@ -49,7 +50,7 @@ _FEW_IMAGES, _EDGE_AMONG_MANY = 20, 2000
 
 
 class NewProjection(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
     message_ids: list[str] | None = Field(
         None, max_length=MESSAGES_PER_PROJECTION, description="Absent: the latest that fit."
@@ -70,7 +71,7 @@ class NewProjection(BaseModel):
             raise ValueError("give an absolute path with no control characters")
         return root
 
-    @property
+    @cached_property
     def limits_in_force(self) -> ModelLimits:
         given = self.limits.model_dump(exclude_unset=True) if self.limits else {}
         if self.format == "anthropic" and given.get("image_edge", 0) > _EDGE_AMONG_MANY:
