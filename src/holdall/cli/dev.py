@@ -85,10 +85,13 @@ def _require_url(url: str) -> None:
 
 
 def _event_targets(url: str | None, *, demo: bool) -> dict[str, Callable[["LocalStack"], "Deliver"]]:
-    from holdall.cli.demo import agent_on
     from holdall_infra.local import posting_to
 
-    targets: dict[str, Callable[[LocalStack], Deliver]] = {"the example agent": agent_on} if demo else {}
+    targets: dict[str, Callable[[LocalStack], Deliver]] = {}
+    if demo:
+        from holdall.cli.demo import agent_on
+
+        targets["the example agent"] = agent_on
     if url:
         targets["the URL in --events-to"] = lambda _: posting_to(url)
     return targets

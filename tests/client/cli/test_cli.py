@@ -138,6 +138,17 @@ def test_dev_without_its_extra_says_what_to_install():
     assert done.stderr.endswith("pip install '.[local]'\n")
 
 
+@pytest.mark.slow
+def test_dev_runs_without_loading_the_demo():
+    script = "import sys; sys.modules['holdall.cli.demo'] = None; import holdall.__main__"
+    command = [sys.executable, "-c", script, "dev", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert "running at" in child.stdout.readline()
+        finally:
+            child.terminate()
+
+
 def test_help_loads_none_of_the_slow_libraries():
     done = run_without(["httpx", "pydantic", "websockets", "asyncio"], "--help")
     assert (done.returncode, done.stderr) == (0, "")
