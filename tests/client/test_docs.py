@@ -8,8 +8,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
 import holdall
+from holdall.cli import app
 from tests.client.folders import fill
 from tests.support.samples import PNG
 from tests.support.standins import require_program
@@ -69,6 +71,25 @@ def test_a_pages_commands_run(environment, tenant, page):
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     done = subprocess.run(["sh", "-ec", script], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def commands(group, prefix=""):
+    for name, command in group.commands.items():
+        if hasattr(command, "commands"):
+            yield from commands(command, f"{name} ")
+        else:
+            yield prefix + name, command
+
+
+def test_each_option_is_documented_beside_its_command():
+    lines = (ROOT / "docs/cli.md").read_text().splitlines()
+    missing = []
+    for name, command in commands(get_command(app)):
+        text = " ".join(line for line in lines if re.search(rf"`{name}[ `]", line))
+        named = {"--json", *re.findall(r"(?<![\w-])--?[a-z][a-z-]*", text)}
+        options = [each.opts for each in command.params if each.opts[0].startswith("-")]
+        missing += [f"{name} {names[0]}" for names in options if named.isdisjoint(names)] if text else [name]
+    assert missing == []
 
 
 def anchors_in(page):

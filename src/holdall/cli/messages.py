@@ -99,7 +99,9 @@ def erase_message(
 def prompt(
     session_id: SessionId,
     folder: Annotated[Path, typer.Option("--dir", help="The workspace, where cited files are put.")] = Path(),
-    message: Annotated[list[str] | None, typer.Option(metavar="ID", help="Default: all. Repeatable.")] = None,
+    message: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Default: the latest that fit. Repeatable.")
+    ] = None,
     form: Annotated[Format, typer.Option("--format")] = Format.CHAT,
     vision: Annotated[
         bool | None, typer.Option(help="Give images as parts too. Default: HOLDALL_VISION.")
