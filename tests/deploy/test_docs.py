@@ -40,6 +40,13 @@ def test_each_alarm_has_its_advice():
     assert sorted(advised) == sorted(Template({}, {}).resources("AWS::CloudWatch::Alarm"))
 
 
+def test_each_audit_line_is_documented():
+    source = "".join(each.read_text() for each in (ROOT / "functions/holdall_service").rglob("*.py"))
+    section = page("operating").partition("### Audit lines")[2].partition("\n## ")[0]
+    documented = set(re.findall(r"^\| `(\w+)` \|", section, re.MULTILINE)) - {"audit"}
+    assert documented == set(re.findall(r'\baudit="(\w+)"', source))
+
+
 def test_each_setting_is_documented():
     text = page("deploying") + page("api")
     assert [name for name in declared_parameters() if f"`{name}`" not in text] == []
