@@ -1,5 +1,5 @@
 // All that a SaaS backend does for Holdall: create sessions and mint tokens. No file passes through it.
-// It reads HOLDALL_URL and HOLDALL_SECRET, or else .holdall/dev.json in the current folder.
+// It reads HOLDALL_URL and HOLDALL_SECRET, or else what `holdall dev` wrote in the repository's root.
 
 import { readdirSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -9,7 +9,7 @@ import { mintToken } from "@holdall/browser/server";
 const { PORT = 3000, HOLDALL_URL, HOLDALL_SECRET } = process.env;
 const { url, secret } = HOLDALL_URL
   ? { url: HOLDALL_URL, secret: HOLDALL_SECRET }
-  : JSON.parse(readFileSync(".holdall/dev.json", "utf8"));
+  : JSON.parse(readFileSync(new URL("../../.holdall/dev.json", import.meta.url), "utf8"));
 
 // Your login and your database go here: find the request's user, and their conversation's session.
 // `local` is the tenant that the workbench of `holdall dev` shows.

@@ -73,12 +73,24 @@ def test_the_demo_answers_in_its_own_session_and_in_a_new_one(demo, workbench, p
         page.keyboard.press("Escape")
 
 
+@pytest.fixture(scope="module")
+def example(demo):
+    example = demo[0] / "examples/saas"
+    shutil.copytree(ROOT / "examples/saas", example, ignore=shutil.ignore_patterns("node_modules"))
+    shutil.copytree(LIBRARY, demo[0] / LIBRARY.relative_to(ROOT))
+    run_program("npm", "install", "--offline", "--no-audit", cwd=example)
+    return example
+
+
+def test_the_saas_example_starts_in_its_own_folder_as_npm_start_does(demo, example, page):
+    with running(require_program("node"), "server.js", cwd=example, PORT=str(demo[2])):
+        page.goto(f"http://localhost:{demo[2]}")
+        expect(page.get_by_role("button", name="Send")).to_be_enabled()
+
+
+@pytest.mark.usefixtures("example")
 def test_the_saas_example_runs_as_its_readme_says(demo, page):
     folder, _, port = demo
-    example = folder / "examples/saas"
-    shutil.copytree(ROOT / "examples/saas", example, ignore=shutil.ignore_patterns("node_modules"))
-    shutil.copytree(LIBRARY, folder / LIBRARY.relative_to(ROOT))
-    run_program("npm", "install", "--offline", "--no-audit", cwd=example)
     with running(require_program("node"), "examples/saas/server.js", cwd=folder, PORT=str(port)):
         page.goto(f"http://localhost:{port}")
         page.get_by_label("Message").fill("Count the lines")
