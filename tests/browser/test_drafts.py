@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.pages import block, soon
-from tests.support.tenants import Tenant, ok
+from tests.support.tenants import MIB, Tenant, ok
 
 BUCKET = "*X-Amz*"
 MESSAGES = re.compile(r"/messages\?redirect")
@@ -204,6 +204,16 @@ def test_closing_the_tab_asks_first_only_while_work_is_unfinished(workbench, pag
     with page.expect_event("close"):
         page.close(run_before_unload=True)
     assert questions == []
+
+
+def test_a_message_with_a_large_file_is_sent_where_storage_is_blocked(workbench, page, session):
+    page.add_init_script("""for (const name of ["localStorage", "sessionStorage"])
+        Object.defineProperty(window, name, { get() { throw new DOMException("", "SecurityError"); } });""")
+    workbench.open(session)
+    workbench.pick("Attach files", {"name": "a.bin", "mimeType": "x/y", "buffer": bytes(9 * MIB)})
+    enter(workbench, "Nothing is kept")
+    soon(page, lambda: sent(session) == [("Nothing is kept", ["a.bin"])])
+    expect(workbench.history).to_contain_text("Nothing is kept")
 
 
 def test_a_draft_outlasts_its_token_and_is_only_its_tenants(workbench, page, session, tenant, stack):
