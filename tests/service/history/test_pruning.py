@@ -36,6 +36,22 @@ def test_pruning_keeps_what_is_current_cited_or_in_a_checkpoint(session, stack, 
 
 
 @pytest.mark.slow
+def test_a_prune_that_outlasts_its_worker_goes_on_in_another(session, stack, adjust):
+    """A commit rewrites fewer than 100 chunks, and each worker here has time for one commit."""
+    adjust(chunk_entries=1, rewriting_seconds=0)
+    ok(post(session, "prune", keep_versions=1, older_than=5000, standing=True))
+    paths = [f"{n}.txt" for n in range(20)]
+    for version in range(7):
+        session.change(*(written(path, f"{path} {version}".encode()) for path in paths))
+    backstage.sweep_in(stack, 6000)
+    assert 20 < session.info()["versions"] < 140
+    for later in (6100, 6200):
+        backstage.sweep_in(stack, later)
+    assert session.info()["versions"] == 20
+    assert contents(session) == {path: f"{path} 6".encode() for path in paths}
+
+
+@pytest.mark.slow
 def test_a_pruned_state_gives_a_clear_error_wherever_it_is_asked_for(session):
     [file, _] = session.change(written("src/a", b"1"), written("other/b", b"same"))
     ok(post(session, "archives", at=2))
