@@ -63,7 +63,7 @@ build/lambda/installed: functions/requirements.txt | setup
 	@touch $@
 
 # Pins again after a change to pyproject.toml's dependencies.
-pins:
+pins: setup
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --universal --python-version 3.11 \
 		pyproject.toml --extra dev --output-file requirements-dev.txt
 	$(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.13 --python-platform aarch64-manylinux_2_34 \
