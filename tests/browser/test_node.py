@@ -265,7 +265,8 @@ def test_the_secret_is_never_sent_as_a_token(node):
 
 def test_the_guides_samples_run_and_pass_a_strict_type_check(node, project):
     samples = "\n".join(re.findall(r"```ts\n(.*?)```", (ROOT / "docs/node.md").read_text(), re.DOTALL))
-    (project / "guide.ts").write_text("declare const process: { env: Record<string, string> };\n" + samples)
+    as_node_types_it = "declare const process: { env: Record<string, string | undefined> };\n"
+    (project / "guide.ts").write_text(as_node_types_it + samples)
     options = ["--strict", "--target", "es2022", "--module", "nodenext"]
     run_program(npm_package("typescript-7/bin/tsc"), *options, "guide.ts", cwd=project)
     assert node('await import("./guide.js");', opening="") == "a\nb\n\n"
