@@ -81,6 +81,14 @@ def test_files_by_path(node):
         assert.deepEqual([match.path, match.line_number], [odd.replace("docs", "copy"), 2]);""")
 
 
+def test_a_write_goes_through_links(node, session):
+    session.change({"path": "link", "link": "real"}, {"path": "real", "folder": True})
+    node("""
+        assert.equal((await files.write("link/a", "a")).path, "real/a");
+        assert.equal((await files.mkdir("link/b")).path, "real/b");
+        assert.equal((await files.mkdir("link")).path, "real");""")
+
+
 def test_a_large_file_is_written_and_read_in_part(node):
     node("""
         const bytes = Buffer.alloc(9_000_000, "0123456789");

@@ -81,11 +81,11 @@ export class Files {
   }
 
   async mkdir(path, { nodeId, signal } = {}) {
-    const body = { node_id: nodeId, changes: [{ path: plain(path), folder: true, if_version: 0 }] };
+    const body = { node_id: nodeId, follow: true, changes: [{ path: plain(path), folder: true, if_version: 0 }] };
     const make = () =>
       this.#api.post(`${this.#route}/workspace/changes`, body, { query: { describe: true }, signal });
     const made = plain(path) && (await make().catch(ignoring("version_conflict")));
-    const entry = made ? made.entries[0] : await this.stat(path, { signal });
+    const entry = made ? made.entries[0] : await this.stat(path, { follow: true, signal });
     if (entry.type !== "folder") throw wrongType(entry, "folder");
     return entry;
   }

@@ -167,7 +167,7 @@ export class Uploader {
         weigh,
         send: async (items, retrySignal) => {
           const query = { describe: items.some((each) => each.describe) };
-          const body = { node_id: nodeId, changes: await paced(items, withContent) };
+          const body = { node_id: nodeId, follow: true, changes: await paced(items, withContent) };
           const { changes, entries } = await this.api.post(`${this.#route}/workspace/changes`, body, {
             query,
             retrySignal,
