@@ -48,17 +48,19 @@ class AsyncConversation(ABC):
         attachments: Citable | Iterable[Citable] = (),
         reply_to: MessageId | None = None,
         workflow: str | None = None,
+        pin_versions: bool | None = None,
     ) -> Message:
         """Sends a message that cites these files, each at its present version.
 
-        An assistant's cites an entry at that entry's version. Its `reply_to` is the user's message that it
-        answers, and `Conflict` is raised if that already has its answer.
+        With `pin_versions`, the default for an assistant, an entry is cited at that entry's version.
+        `reply_to` is the user's message that an assistant answers: `Conflict` if it already has its answer.
         """
+        pinned = role == "assistant" if pin_versions is None else pin_versions
         wanted = checked(
             NewMessage,
             text=text,
             role=role,
-            attachments=citations_of(attachments, at_their_versions=role == "assistant"),
+            attachments=citations_of(attachments, at_their_versions=pinned),
             reply_to=reply_to and message_id_of(reply_to),
             workflow=workflow,
         )

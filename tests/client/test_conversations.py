@@ -27,6 +27,7 @@ def test_a_reply_cites_entries_at_their_versions_and_is_no_message_event(session
     reply = session.send("Done", role="assistant", reply_to=asked, attachments=made)
     assert reply.attachments[0].version == 1
     assert session.send("And this?", attachments=[made]).attachments[0].version == 2
+    assert session.send("And that?", attachments=[made], pin_versions=True).attachments[0].version == 1
     with pytest.raises(Conflict, match="has its answer"):
         session.send("Again", role="assistant", reply_to=asked.message_id)
     with pytest.raises(InvalidRequest, match="cites stored files"):
@@ -34,7 +35,7 @@ def test_a_reply_cites_entries_at_their_versions_and_is_no_message_event(session
     session.erase_message(reply)
     assert session.message(reply).erased
     kinds = [type(each) for each in session.log() if each.type != "artifact"]
-    assert kinds == [MessageEvent, ReplyEvent, MessageEvent, ErasureEvent]
+    assert kinds == [MessageEvent, ReplyEvent, MessageEvent, MessageEvent, ErasureEvent]
 
 
 def test_a_pull_removes_the_copy_that_only_an_erased_message_cited(session, here, tmp_path):
