@@ -5,8 +5,8 @@ import hashlib
 import os
 import secrets
 import stat
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -47,6 +47,20 @@ class Destination:
         After an interruption it is kept, so the next download of the same `identity` (a hash or ETag)
         resumes.
         """
+        with self._by_way_of_scratch(identity) as file:
+            yield file
+            file.flush()
+            await asyncio.to_thread(os.fsync, file.fileno())
+
+    def put(self, data: bytes) -> None:
+        """For one of many small files. As in a pull, it does not wait for the disk."""
+        with self._by_way_of_scratch("") as file:
+            file.truncate(0)
+            file.write(data)
+            file.flush()
+
+    @contextmanager
+    def _by_way_of_scratch(self, identity: str) -> Iterator[BinaryIO]:
         with local_file("write", self.path):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             scratch = self._scratch(identity)
@@ -59,8 +73,6 @@ class Destination:
             with locked or open_scratch(scratch) as file:
                 try:
                     yield file
-                    file.flush()
-                    await asyncio.to_thread(os.fsync, file.fileno())
                 except BaseException as error:
                     # What is gone cannot be resumed, and may have been purged.
                     if isinstance(error, NotFound) or not (locked and file.tell()):

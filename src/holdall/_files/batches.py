@@ -1,5 +1,6 @@
 """Fetching many files by path. Small ones lie together in the bucket, so one range holds many."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
@@ -10,7 +11,7 @@ from holdall._disk.drafts import unpacked
 from holdall._errors import InvalidRequest, NotFound
 from holdall._http import Api
 from holdall._objects import GAP_BYTES, REQUESTS_IN_FLIGHT, Objects
-from holdall._tasks import for_each
+from holdall._tasks import for_each, to_thread_uncancelled
 from holdall_service.protocol.limits import LINKS_PER_REQUEST, MIB
 from holdall_service.protocol.runs import neighbours, runs
 from holdall_service.protocol.workspaces import Located, WantedPaths, WorkspaceFile
@@ -24,12 +25,12 @@ async def fetch(
     paths: Iterable[str],
     at: At | None,
     *,
-    take: Callable[[str, bytes], Awaitable[None]],
+    take: Callable[[str, bytes], None],
     alone: Callable[[str, int], Awaitable[None]],
 ) -> None:
-    """Gives `take` each small file's checked bytes, and `alone` each other path with the point to read at."""
+    """`take` gets each small file's checked bytes, on a thread. `alone` gets other paths, and the point."""
     left, point = dict.fromkeys(paths), point_or_now(at)
-    spellings = defaultdict(list)
+    spellings, delivering = defaultdict(list), asyncio.Lock()
     for path in left:
         with suppress(InvalidRequest):
             spellings[path_of(path)].append(path)
@@ -37,18 +38,22 @@ async def fetch(
     async def locate(names: list[str], point: int | str | None) -> Located:
         return await api.post(f"{route}/locate", Located, WantedPaths(paths=names, at=point))
 
-    async def read_span(objects: Objects, files: list[WorkspaceFile]) -> None:
-        start, stop = files[0].offset, max(each.offset + each.length for each in files)
-        try:
-            span = await objects.read(files[0].object, start, stop) if stop > start else b""
-        except NotFound:
-            return
+    def deliver(span: memoryview | bytes, files: list[WorkspaceFile]) -> None:
         for file in files:
-            packed = bytes(span[file.offset - start :][: file.length])
+            packed = bytes(span[file.offset - files[0].offset :][: file.length])
             if (data := unpacked((packed, file.deflated, file.size, file.sha256))) is not None:
                 for path in spellings[file.path]:
-                    await take(path, data)
+                    take(path, data)
                     del left[path]
+
+    async def read_span(objects: Objects, files: list[WorkspaceFile]) -> None:
+        start, stop = files[0].offset, max(each.offset + each.length for each in files)
+        # A purge may have removed the object. Each file is then read alone, which says why it is gone.
+        with suppress(NotFound):
+            span = await objects.read(files[0].object, start, stop) if stop > start else b""
+            # Several threads of such short steps would only fight for the interpreter.
+            async with delivering:
+                await to_thread_uncancelled(deliver, span, files)
 
     async def read_batch(names: list[str]) -> None:
         located = first if names is first_names else await locate(names, first.cursor)

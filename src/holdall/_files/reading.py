@@ -62,9 +62,6 @@ class AsyncReading(AsyncListing):
         wanted = list(paths)
         found: dict[str, bytes] = {}
 
-        async def keep(path: str, data: bytes) -> None:
-            found[path] = data
-
         async def read_alone(path: str, point: int) -> None:
             try:
                 found[path] = await self.read(path, point)
@@ -72,7 +69,9 @@ class AsyncReading(AsyncListing):
                 if not (skip_unreadable and error.code in _PATH_ERRORS):
                     raise
 
-        await batches.fetch(self._api, self._workspace_route, wanted, at, take=keep, alone=read_alone)
+        await batches.fetch(
+            self._api, self._workspace_route, wanted, at, take=found.__setitem__, alone=read_alone
+        )
         return {path: found[path] for path in wanted if path in found}
 
     async def download(
@@ -94,10 +93,8 @@ class AsyncReading(AsyncListing):
     ) -> None:
         """Like `download` for each path, as of one moment. Thousands of small files take a few requests."""
 
-        async def save(path: str, data: bytes) -> None:
-            async with _destination(path, targets[path], overwrite).writing(identity="") as file:
-                file.truncate(0)
-                file.write(data)
+        def save(path: str, data: bytes) -> None:
+            _destination(path, targets[path], overwrite).put(data)
 
         async def download_alone(path: str, point: int) -> None:
             await self.download(path, targets[path], at=point, overwrite=overwrite)

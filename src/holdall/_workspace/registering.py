@@ -1,11 +1,12 @@
 """Publishing files or bytes at workspace paths, with the fields that the caller declares."""
 
+import asyncio
 import hashlib
 import os
 import secrets
 from collections import Counter
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import ExitStack, aclosing
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
 from holdall._errors import LocalFileError
 from holdall._http import Api, checked
-from holdall._tasks import for_each, read_ahead, to_thread_uncancelled
+from holdall._tasks import for_each, to_thread_uncancelled, together
 from holdall._uploads import patches
 from holdall._uploads.packing import content_fields
 from holdall._uploads.sources import Content, File, Source, content_of
@@ -26,7 +27,7 @@ from holdall_service.protocol.limits import MEMBER_BYTES
 from holdall_service.protocol.paths import unwritable_because
 from holdall_service.protocol.workspaces import Changed
 
-_LARGE_IN_FLIGHT = 4
+_IN_FLIGHT = 3
 
 
 def check(declared: Change) -> None:
@@ -54,8 +55,16 @@ class Publisher:
         for path, times in Counter(declared["path"] for _, declared in files).most_common(1):
             if times > 1:
                 raise unusable_path(path, f"it is named {times} times")
-        commits = []
+        commits, packing = [], asyncio.Lock()
         push_id = secrets.token_hex(8) if len(files) > 1 else None
+
+        async def send_small(batches: Iterator[list[Outgoing]]) -> None:
+            while True:
+                async with packing:
+                    if not (batch := await to_thread_uncancelled(next, batches, None)):
+                        return
+                changed = await self.post([each.change for each in batch], push_id)
+                commits.append(([each.path for each in batch], changed))
 
         async def send_large(file: tuple[Content, Change]) -> None:
             changed = await patches.despite_a_lost_base(partial(self._send_large, *file, push_id))
@@ -63,14 +72,10 @@ class Publisher:
 
         with ExitStack() as cleanup:
             contents = await self._contents(files, cleanup)
-            small = (_inline(*each) for each in contents if each[0].size <= MEMBER_BYTES)
-            async with aclosing(read_ahead(_off_the_loop(outgoing.requests(small)), most=1)) as ready:
-                async for batches in ready:
-                    for batch in batches:
-                        changed = await self.post([each.change for each in batch], push_id)
-                        commits.append(([each.path for each in batch], changed))
+            small = outgoing.requests(_inline(*each) for each in contents if each[0].size <= MEMBER_BYTES)
+            await together(send_small(small) for _ in range(min(len(files), _IN_FLIGHT)))
             large = (each for each in contents if each[0].size > MEMBER_BYTES)
-            await for_each(large, send_large, at_once=_LARGE_IN_FLIGHT)
+            await for_each(large, send_large, at_once=_IN_FLIGHT)
         return commits
 
     async def post(self, changes: Sequence[Change], push_id: str | None = None) -> Changed:
@@ -115,8 +120,3 @@ class Publisher:
 def _inline(content: Content, declared: Change) -> Outgoing:
     data = content.whole()
     return Outgoing(declared["path"], declared | content_fields(data, hashlib.sha256(data).hexdigest()), None)
-
-
-async def _off_the_loop(batches: Iterator[list[Outgoing]]) -> AsyncGenerator[list[Outgoing], None]:
-    while batch := await to_thread_uncancelled(next, batches, None):
-        yield batch
