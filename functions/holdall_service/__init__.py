@@ -1,3 +1,3 @@
 """Holdall's service: exactly the code that Lambda runs."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
