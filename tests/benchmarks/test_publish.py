@@ -40,7 +40,9 @@ def entries():
         figures |= {f"{part}_usd_for_{sessions}": 1 for part in ("requests", "storage", "transfer")}
     run = {"started": "monday", "cores": 64, "python": "3.99"}
     entry = {"seconds": 33, "peer": "tar + zstd --fast", "peer_seconds": 22, "figures": figures, "run": run}
-    return dict.fromkeys(benchmarks_in(families), entry | {"others": {"changed": entry, "restored": entry}})
+    return dict.fromkeys(
+        benchmarks_in(families), entry | {"others": dict.fromkeys(["changed", "restored", "fetched"], entry)}
+    )
 
 
 def publish(root, entries):
