@@ -162,7 +162,8 @@ class Uploader:
             raise
 
     async def _deliver_all(self, transfers: list[Transfer]) -> None:
-        groups = runs(transfers, lambda each: each.content.size, _GROUP_BYTES)
+        # By the whole file's size, since the service reads all of that to verify even a small patch.
+        groups = runs(transfers, lambda each: each.declared.size, _GROUP_BYTES)
         await together(map(self._deliver, groups))
 
     async def _resume(self, transfer: Transfer) -> None:
