@@ -382,3 +382,60 @@ def test_a_missing_file_among_many_is_raised_returned_or_omitted(fs, session, to
     assert fs.cat(paths, on_error="omit") == {paths[0]: b"a"}
     returned = fs.cat(paths, on_error="return")
     assert [type(returned[each]) for each in paths] == [bytes, FileNotFoundError, FileNotFoundError]
+
+
+@pytest.fixture
+def linked(session, tenant):
+    links = {"folder": "real", "file": "real/a"}
+    HttpSession(tenant, session.id).change(
+        written("real/a", b"a"),
+        written("b", b"b"),
+        *({"path": path, "link": to} for path, to in links.items()),
+    )
+    return session.files
+
+
+def test_a_move_onto_itself_through_a_link_deletes_nothing(fs, top, linked):
+    fs.mv(f"{top}/folder/*", f"{top}/real/")
+    assert linked.read("real/a") == b"a"
+
+
+@pytest.mark.parametrize("action", ["move", "move away", "delete"])
+def test_what_a_linked_folder_holds_stays_when_the_link_goes(fs, client, top, linked, action):
+    if action == "delete":
+        fs.rm(f"{top}/folder", recursive=True, maxdepth=1)
+    else:
+        target = f"{top if action == 'move' else client.create_session().id}/"
+        fs.mv([f"{top}/fold*"], target + "out", recursive=True)
+    assert "folder" not in [each.path for each in linked.list()]
+    assert linked.read("real/a") == b"a"
+
+
+@pytest.mark.parametrize("recursive", [False, True])
+def test_a_copy_goes_through_a_link_at_its_target(fs, top, linked, recursive):
+    fs.copy(f"{top}/b", f"{top}/file", recursive=recursive)
+    assert (linked.stat("file").type, linked.read("real/a")) == ("link", b"b")
+
+
+@pytest.mark.parametrize(("old", "new"), [(["a", "d/a"], "out/"), (["a", "d/a"], ["d/a", "a"]), ("*", "d")])
+def test_a_move_that_would_overwrite_one_of_its_own_files_is_refused(fs, session, top, old, new):
+    def under_top(paths):
+        return f"{top}/{paths}" if isinstance(paths, str) else list(map(under_top, paths))
+
+    fs.pipe({f"{top}/a": b"1", f"{top}/d/a": b"2"})
+    with pytest.raises(OSError, match="Nothing was moved"):
+        fs.mv(under_top(old), under_top(new), recursive=True)
+    assert fs.cat(fs.find(top)) == {f"{session.id}/a": b"1", f"{session.id}/d/a": b"2"}
+
+
+def test_a_move_to_another_session_keeps_what_was_written_meanwhile(fs, client, session, top, monkeypatch):
+    def overtaken(files, sources):
+        session.files.write("a", b"newer")
+        return write_many(files, sources)
+
+    write_many = Files.write_many
+    fs.pipe(f"{top}/a", b"old")
+    monkeypatch.setattr(Files, "write_many", overtaken)
+    with pytest.raises(FileExistsError):
+        fs.mv(f"{top}/a", f"{client.create_session().id}/a")
+    assert session.files.read("a") == b"newer"

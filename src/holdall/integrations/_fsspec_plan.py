@@ -1,7 +1,9 @@
 """Letting fsspec work out which path goes where, so that the files can then go together."""
 
+import errno
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from pathlib import PurePosixPath
 from typing import Any
 
 from fsspec.spec import AbstractFileSystem  # type: ignore[import-untyped]
@@ -53,3 +55,15 @@ def parted(pairs: list[Pair], is_folder: Callable[[str], bool]) -> tuple[list[st
     between = {each for each in folders & parents if posixpath.dirname(each) in folders}
     made = [target for source, target in pairs if source in folders and source not in between]
     return made, [pair for pair in pairs if pair[0] not in folders]
+
+
+def require_apart(moves: list[Pair]) -> None:
+    """No file of a move may land on another of them, whether that has yet to go or has just arrived."""
+    holders = {source: source for source, _ in moves}
+    for source, target in moves:
+        if (other := holders.setdefault(target, source)) != source:
+            raise OSError(errno.EINVAL, f"'{source}' would replace '{other}'. Nothing was moved", target)
+
+
+def is_below(name: str, folders: Set[str]) -> bool:
+    return not folders.isdisjoint(map(str, PurePosixPath(name).parents))

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from glob import has_magic
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 from holdall import Conflict, Entry, Files, Forbidden, Holdall, HoldallError, NotFound, Unauthorized
@@ -22,7 +22,7 @@ try:
     from fsspec.utils import isfilelike  # type: ignore[import-untyped]
 
     from holdall.integrations._fsspec_files import Compressed, Info, Reader, Writer, info_of
-    from holdall.integrations._fsspec_plan import Pair, Plan, parted
+    from holdall.integrations._fsspec_plan import Pair, Plan, is_below, parted, require_apart
 except ModuleNotFoundError as missing:
     raise ImportError("Install Holdall's fsspec extra: pip install '.[fsspec]' in its folder.") from missing
 
@@ -122,12 +122,14 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
             files.delete(inner, recursive=False)
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
-        if not recursive or maxdepth is not None:
+        if not recursive:
             super().rm(path, recursive, maxdepth)
-            return
-        names = set(self.expand_path(path))
-        for name in sorted(names):
-            if names.isdisjoint(map(str, PurePosixPath(name).parents)):
+        elif maxdepth is not None:
+            for name in reversed(self._own_entries(self.expand_path(path, recursive, maxdepth))):
+                self.rm_file(name)
+        else:
+            names = set(self.expand_path(path))
+            for name in sorted(each for each in names if not is_below(each, names)):
                 with self._at(name) as (files, inner):
                     require_whole(files.delete(inner))
 
@@ -136,11 +138,11 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
     ) -> None:
         """Within a session, one file or folder is copied in one edit."""
         if recursive and self._is_one_edit(path1, path2, maxdepth):
-            with self._at(path1) as (files, old):
-                require_whole(files.copy(files.stat(old, follow=True).path, self._target(path1, path2)))
+            self._copy_within(path1, self._target(path1, path2))
             return
         (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
-        self._copy(plan, skip_missing=options.get("on_error") == "ignore")
+        skips_missing = options.get("on_error") == "ignore"
+        self._copy([each for each in plan.pairs if not skips_missing or plan.exists(each[0])], plan)
 
     def cp_file(self, path1: str, path2: str, **_: Any) -> None:
         self.copy([path1], [path2])
@@ -157,11 +159,7 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
             return
         # The inherited form deletes whatever matches afterwards, and so can delete the copies.
         (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
-        self._copy(plan)
-        sources, targets = ({self._strip_protocol(each[side]) for each in plan.pairs} for side in (0, 1))
-        for name in sorted(sources - targets, reverse=True):
-            if not plan.isdir(name) or (self._split(name)[1] and self.exists(name) and not self.ls(name)):
-                self.rm_file(name)
+        self._move(plan)
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
         names = Plan(self).expand_path(path, recursive=recursive)
@@ -270,22 +268,58 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
             # One source may have several targets.
             pairs = [(source, target) for source, target in pairs if targets[source] != target]
 
-    def _copy(self, plan: Plan, *, skip_missing: bool = False) -> None:
-        present = [each for each in plan.pairs if not skip_missing or plan.exists(each[0])]
-        folders, pairs = parted(present, plan.isdir)
-        across = [each for each in pairs if self._split(each[0])[0] != self._split(each[1])[0]]
+    def _copy(self, wanted: list[Pair], plan: Plan) -> None:
+        folders, pairs = parted(wanted, plan.isdir)
+        across = [each for each in pairs if not self._is_one_session(*each)]
         with tempfile.TemporaryDirectory() as scratch:
             self._download([(source, f"{scratch}/{place}") for place, (source, _) in enumerate(across)])
             self._store_many({target: Path(scratch, str(place)) for place, (_, target) in enumerate(across)})
         for source, target in pairs:
-            if self._split(source)[0] == self._split(target)[0]:
-                with self._at(source) as (files, old):
-                    require_whole(files.copy(files.stat(old, follow=True).path, self._split(target)[1]))
+            if self._is_one_session(source, target):
+                self._copy_within(source, self._split(target)[1])
         for folder in folders:
             self.makedirs(folder, exist_ok=True)
 
+    def _copy_within(self, source: str, new: str) -> None:
+        """Through a link at either end, as `cp` copies."""
+        with self._at(source) as (files, old):
+            with suppress(NotFound):
+                new = files.stat(new, follow=True).path
+            require_whole(files.copy(files.stat(old, follow=True).path, new))
+
+    def _move(self, plan: Plan) -> None:
+        pairs = [(self._strip_protocol(old), self._strip_protocol(new)) for old, new in plan.pairs]
+        require_apart([each for each in pairs if not plan.isdir(each[0])])
+        entries = self._own_entries(old for old, _ in pairs)
+        folders = {name for name, entry in entries.items() if entry.type == "folder"}
+        within = {old: new for old, new in pairs if self._is_one_session(old, new) and old not in folders}
+        self._copy([each for each in pairs if each[0] not in within], plan)
+        targets = {new for _, new in pairs}
+        for name, entry in reversed(entries.items()):
+            with self._at(name) as (files, inner):
+                if name in within:
+                    require_whole(files.move(inner, self._split(within[name])[1]))
+                elif name not in folders:
+                    files.delete(inner, if_version=entry.version)
+                elif inner and name not in targets and self.exists(name) and not self.ls(name):
+                    files.delete(inner, recursive=False)
+
+    def _own_entries(self, names: Iterable[str]) -> dict[str, Entry]:
+        """In order, with each link as itself, and without what one of those links leads to."""
+        entries, links = {}, set[str]()
+        for name in sorted(names):
+            if not is_below(name, links):
+                with self._at(name) as (files, inner):
+                    entries[name] = files.stat(inner)
+                if entries[name].type == "link":
+                    links.add(name)
+        return entries
+
     def _is_one_edit(self, path1: Any, path2: Any, maxdepth: int | None) -> bool:
-        return _is_plain(path1, path2, maxdepth) and self._split(path1)[0] == self._split(path2)[0]
+        return _is_plain(path1, path2, maxdepth) and self._is_one_session(path1, path2)
+
+    def _is_one_session(self, path1: str, path2: str) -> bool:
+        return self._split(path1)[0] == self._split(path2)[0]
 
     def _target(self, path1: str, path2: str) -> str:
         """As `cp` and `mv` choose it: within a folder that is there."""
