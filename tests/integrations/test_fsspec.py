@@ -1,3 +1,4 @@
+import errno
 import pickle
 import random
 import re
@@ -439,3 +440,39 @@ def test_a_move_to_another_session_keeps_what_was_written_meanwhile(fs, client, 
     with pytest.raises(FileExistsError):
         fs.mv(f"{top}/a", f"{client.create_session().id}/a")
     assert session.files.read("a") == b"newer"
+
+
+def test_errors_are_of_the_kinds_that_a_disk_raises(fs, session, top, tmp_path):
+    fs.pipe({f"{top}/[d]/a": b"a", f"{top}/d/a": b"a"})
+    assert type(fs.cat(f"{top}/*", on_error="return")[f"{session.id}/[d]"]) is IsADirectoryError
+    assert fs.get_mapper(top).get("d") is None
+    with pytest.raises(FileNotFoundError):
+        fs.put(str(tmp_path / "absent"), f"{top}/b")
+    with pytest.raises(OSError, match="not empty") as refused:
+        fs.rmdir(f"{top}/d")
+    assert refused.value.errno == errno.ENOTEMPTY
+    session.close()
+    with pytest.raises(PermissionError):
+        fs.pipe(f"{top}/b", b"b")
+
+
+def test_a_file_is_not_put_inside_a_local_folder_that_has_its_name(fs, top, tmp_path):
+    fs.pipe(f"{top}/d/a", b"new")
+    fill(tmp_path / "out", {"a/a": b"mine"})
+    with pytest.raises(IsADirectoryError):
+        fs.get(f"{top}/d/", str(tmp_path / "out"), recursive=True)
+    with pytest.raises(IsADirectoryError):
+        fs.get_file(f"{top}/d/a", str(tmp_path / "out/a"))
+    assert (tmp_path / "out/a/a").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize(("method", "total"), [("get", 1), ("put", 1), ("get_file", 3), ("put_file", 3)])
+def test_a_callback_counts_only_what_has_arrived(fs, top, tmp_path, method, total):
+    fs.pipe(f"{top}/a", b"abc")
+    fill(tmp_path, {"a": b"abc"})
+    old, new = (top, tmp_path) if "get" in method else (tmp_path, top)
+    with pytest.raises(FileNotFoundError):
+        getattr(fs, method)(f"{old}/absent", f"{new}/b", callback=(callback := fsspec.Callback()))
+    assert callback.value == 0
+    getattr(fs, method)(f"{old}/a", f"{new}/b", callback=callback)
+    assert (callback.value, callback.size) == (total, total)

@@ -12,10 +12,11 @@ from glob import has_magic
 from pathlib import Path
 from typing import IO, Any
 
-from holdall import Conflict, Entry, Files, Forbidden, Holdall, HoldallError, NotFound, Unauthorized
-from holdall.integrations._errors import os_error, require_whole
+from holdall import Conflict, Entry, Files, Holdall, NotFound
+from holdall.integrations._errors import os_error, os_errors, require_whole
 
 try:
+    from fsspec.callbacks import DEFAULT_CALLBACK  # type: ignore[import-untyped]
     from fsspec.compression import compr  # type: ignore[import-untyped]
     from fsspec.core import get_compression  # type: ignore[import-untyped]
     from fsspec.spec import AbstractFileSystem  # type: ignore[import-untyped]
@@ -71,7 +72,7 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
             top, *within = self._tree(name, recursive=False)
             found = within if top["type"] == "directory" else [top]
         else:
-            with _os_errors(name):
+            with os_errors(name):
                 found = [
                     info_of(each.session_id, Entry(path="", type="folder")) for each in self.client.sessions()
                 ]
@@ -118,7 +119,7 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self.rm_file(path)
 
     def rm_file(self, path: str) -> None:
-        with self._at(path) as (files, inner):
+        with self._at(path, conflict=errno.ENOTEMPTY) as (files, inner):
             files.delete(inner, recursive=False)
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
@@ -171,8 +172,14 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
                 found |= {
                     paths[each]: data for each, data in files.read_many(paths, skip_unreadable=True).items()
                 }
-        if unread := [name for name in names if name not in found]:
-            found |= super().cat(unread, on_error=on_error)
+        for name in (each for each in names if each not in found):
+            try:
+                found[name] = self.cat_file(name)
+            except OSError as error:
+                if on_error == "raise":
+                    raise
+                if on_error == "return":
+                    found[name] = error
         return {name: found[name] for name in names if name in found}
 
     def pipe(self, path: Any, value: bytes | None = None, **options: Any) -> None:
@@ -181,42 +188,64 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
         else:
             self._store_many({name: memoryview(data) for name, data in path.items()})
 
-    def get(self, rpath: Any, lpath: Any, recursive: bool = False, **options: Any) -> None:
+    def get(
+        self,
+        rpath: Any,
+        lpath: Any,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        **options: Any,
+    ) -> None:
         (plan := Plan(self)).get(rpath, lpath, recursive, **options)
         folders, pairs = parted(plan.pairs, plan.isdir)
-        for folder in folders:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-        self._download(pairs)
+        targets = [(source, _local_file(target)) for source, target in pairs]
+        with _counting(callback, len(plan.pairs)):
+            for folder in folders:
+                Path(folder).mkdir(parents=True, exist_ok=True)
+            self._download(targets)
 
-    def put(self, lpath: Any, rpath: Any, recursive: bool = False, **options: Any) -> None:
+    def put(
+        self,
+        lpath: Any,
+        rpath: Any,
+        recursive: bool = False,
+        callback: Any = DEFAULT_CALLBACK,
+        **options: Any,
+    ) -> None:
         if "mode" in options or self._intrans:
-            super().put(lpath, rpath, recursive, **options)
+            super().put(lpath, rpath, recursive, callback, **options)
             return
         (plan := Plan(self)).put(lpath, rpath, recursive, **options)
         folders, pairs = parted(plan.pairs, lambda source: Path(source).is_dir())
-        self._store_many({target: Path(source) for source, target in pairs})
-        for folder in folders:
-            self.makedirs(folder, exist_ok=True)
+        with _counting(callback, len(plan.pairs)):
+            self._store_many({target: Path(source) for source, target in pairs})
+            for folder in folders:
+                self.makedirs(folder, exist_ok=True)
 
     def cat_file(self, path: str, start: int | None = None, end: int | None = None, **_: Any) -> bytes:
-        with self._at(path) as (files, inner):
+        with self._at(path, conflict=errno.EISDIR) as (files, inner):
             return files.read(inner, start=start, stop=end)
 
     def pipe_file(self, path: str, value: bytes, mode: str = "overwrite", **_: Any) -> None:
         self._put(path, io.BytesIO(memoryview(value)), mode)
 
-    def get_file(self, rpath: str, lpath: Any = None, **options: Any) -> None:
-        if lpath is None or isfilelike(lpath) or self.isdir(rpath):
-            super().get_file(rpath, lpath, **options)
+    def get_file(
+        self, rpath: str, lpath: Any = None, callback: Any = DEFAULT_CALLBACK, **options: Any
+    ) -> None:
+        if lpath is None or isfilelike(lpath) or (info := self.info(rpath))["type"] == "directory":
+            super().get_file(rpath, lpath, callback, **options)
             return
-        with self._at(rpath) as (files, inner):
-            files.download(inner, lpath)
+        with self._at(rpath) as (files, inner), _counting(callback, info["size"]):
+            files.download(inner, _local_file(lpath))
 
-    def put_file(self, lpath: str, rpath: str, mode: str = "overwrite", **_: Any) -> None:
-        if Path(lpath).is_dir():
+    def put_file(
+        self, lpath: str, rpath: str, callback: Any = DEFAULT_CALLBACK, mode: str = "overwrite", **_: Any
+    ) -> None:
+        if (source := Path(lpath)).is_dir():
             self.makedirs(rpath, exist_ok=True)
             return
-        self._put(rpath, Path(lpath), mode)
+        with _counting(callback, source.stat().st_size):
+            self._put(rpath, source, mode)
 
     def open(
         self,
@@ -340,10 +369,10 @@ class HoldallFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return session_id, inner
 
     @contextmanager
-    def _at(self, path: str) -> Iterator[tuple[Files, str]]:
+    def _at(self, path: str, *, conflict: int = errno.EIO) -> Iterator[tuple[Files, str]]:
         """The session's files and the path among them, with the errors that fsspec's users expect."""
         session_id, inner = self._split(path)
-        with _os_errors(path):
+        with os_errors(path, conflict=conflict):
             yield self.client.session(session_id).files, inner
 
     def _type(self, path: str) -> str | None:
@@ -377,15 +406,15 @@ def _is_plain(path1: Any, path2: Any, maxdepth: int | None) -> bool:
     return isinstance(path1, str) and isinstance(path2, str) and not has_magic(path1) and maxdepth is None
 
 
+def _local_file(path: str) -> str:
+    """The client would save the file inside a folder that is there."""
+    if Path(path).is_dir():
+        raise os_error(errno.EISDIR, path)
+    return path
+
+
 @contextmanager
-def _os_errors(path: str) -> Iterator[None]:
-    try:
-        yield
-    except NotFound as error:
-        raise FileNotFoundError(errno.ENOENT, error.detail, path) from error
-    except (Unauthorized, Forbidden) as error:
-        raise PermissionError(errno.EACCES, error.detail, path) from error
-    except HoldallError as error:
-        raise OSError(
-            errno.EEXIST if error.code == "version_conflict" else errno.EIO, error.detail, path
-        ) from error
+def _counting(callback: Any, total: int) -> Iterator[None]:
+    callback.set_size(total)
+    yield
+    callback.relative_update(total)
