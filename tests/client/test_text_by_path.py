@@ -125,3 +125,40 @@ def test_bytes_come_with_their_entry_unless_they_are_too_many(session, relay):
     with pytest.raises(LimitExceeded, match="3 bytes"):
         session.files.load("a", largest=2)
     assert [each.metadata for each in session.versions(written.attachment_id)] == [{"k": 1}]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "declared", "text"),
+    [
+        ("cp1252", False, "abcd€ fg “h” ééé€ ©"),
+        ("iso-2022-jp", True, "表示表示表示 b\n表示"),
+        ("euc-jp", True, "表示表示表示 b\n表示"),
+        ("utf-16", False, "😀😀 a😀"),
+    ],
+)
+def test_a_view_from_any_byte_is_the_rest_of_the_text(session, encoding, declared, text):
+    size = stored(session, text, encoding, declared).size
+    rests = {session.files.view("a.txt", start=start).text for start in range(size + 1)}
+    assert rests == {text[start:] for start in range(len(text) + 1)}
+
+
+@pytest.mark.parametrize(
+    ("data", "charset", "text"),
+    [
+        ("café 1 ü".encode()[:-1], None, "café 1 Ã"),
+        ("café 1 表 ".encode() + b"\xe9", None, "café 1 表 é"),
+        ("café 1 „groß“".encode("cp1252"), None, "café 1 „groß“"),
+        ("表 1 ".encode("shift_jis") + b"\xff", "shift_jis", "表 1 ÿ"),
+        ("café 1 x".encode("utf-16-be"), "utf-16", "café 1 x"),
+        ("café 1 x".encode("utf-16-le"), "utf-16", "café 1 x"),
+        ("café 1 x".encode(), "us-ascii", "café 1 x"),
+        (b"\\ud800 1 x", "unicode_escape", "\\ud800 1 x"),
+    ],
+    ids=lambda each: ascii(each) if isinstance(each, str) else "",
+)
+def test_a_stray_byte_or_a_vague_charset_spoils_no_other_text(session, data, charset, text):
+    session.files.write("a.txt", data, mime_type=charset and f"text/plain; charset={charset}")
+    assert session.files.view("a.txt").text == text
+    old = text.partition("1")[0] + "1"
+    session.files.edit("a.txt", old, old[:-1] + "2")
+    assert session.files.read("a.txt") == data.replace(b"1", b"2")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from holdall._arguments import At, StoredPath, path_of
 from holdall._errors import Conflict, InvalidRequest, LimitExceeded
-from holdall._files.encodings import LONGEST_CHARACTER, EditableText, decoded, mark_of, with_plain_endings
+from holdall._files.encodings import LONGEST_CHARACTER, EditableText, decoded, encoding_of, with_plain_endings
 from holdall._files.reading import AsyncReading, without_link
 from holdall._files.writing import AsyncWriting
 from holdall_service.protocol.errors import Code
@@ -16,6 +16,8 @@ from holdall_service.protocol.limits import MIB
 _LARGEST_BYTES = 64 * MIB
 # An attempt fails only because another writer's succeeded.
 _EDIT_ATTEMPTS = 50
+# Most lines are shorter, so this much before a part reaches back to the start of one.
+_LEAD_BYTES = 4096
 
 
 class View(NamedTuple):
@@ -50,10 +52,12 @@ class AsyncText(AsyncReading, AsyncWriting):
             raise LimitExceeded(
                 f"'{entry.path}' is over {_LARGEST_BYTES // MIB} MiB. Search it, or read a part."
             )
-        data = await self._bytes(entry, start, stop)
-        mark = mark_of(await self._bytes(entry, 0, LONGEST_CHARACTER) if start else data)
-        text, _, stop = await asyncio.to_thread(decoded, data, entry, mark=mark, start=start)
-        return View(without_link(entry), text, stop)
+        first = max(0, start - start % LONGEST_CHARACTER - _LEAD_BYTES)
+        data = await self._bytes(entry, first, stop)
+        encoding = encoding_of(entry, await self._bytes(entry, 0, LONGEST_CHARACTER) if first else data)
+        before, data = data[: start - first], data[start - first :]
+        found = await asyncio.to_thread(decoded, data, entry, encoding, start=start, before=before)
+        return View(without_link(entry), found.text, found.stop)
 
     async def edit(
         self, path: StoredPath, old: str, new: str, *, replace_all: bool = False, node_id: str | None = None
