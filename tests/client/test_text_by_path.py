@@ -162,3 +162,17 @@ def test_a_stray_byte_or_a_vague_charset_spoils_no_other_text(session, data, cha
     old = text.partition("1")[0] + "1"
     session.files.edit("a.txt", old, old[:-1] + "2")
     assert session.files.read("a.txt") == data.replace(b"1", b"2")
+
+
+@pytest.mark.parametrize("declared", ["text/csv", "text/csv; charset=utf-8", "text/csv; charset=Shift_JIS"])
+def test_an_edit_keeps_the_declared_type(session, declared):
+    before = session.files.write("prices", b"a,1", mime_type=declared)
+    after = session.files.edit("prices", "1", "2").entry
+    assert (after.mime_type, after.charset) == ("text/csv", before.charset)
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"a", b"b"), ("a", None), ("a", "\0")])
+def test_an_edit_takes_only_text(session, old, new):
+    session.files.write("a.txt", b"a")
+    with pytest.raises(InvalidRequest, match="must be text"):
+        session.files.edit("a.txt", old, new)

@@ -1,6 +1,7 @@
 """Viewing and editing a text file in its own encoding, as a model's tools need to."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
 from holdall._arguments import At, StoredPath, path_of
@@ -66,18 +67,32 @@ class AsyncText(AsyncReading, AsyncWriting):
 
         If another writer gets in first, the edit is applied again to what they wrote.
         """
+        if not (isinstance(old, str) and isinstance(new, str)) or "\0" in new:
+            raise InvalidRequest("The old and the new text must be text: a str, with no NUL character.")
         if not old:
             raise InvalidRequest("The text to replace is empty.")
         for _ in range(_EDIT_ATTEMPTS):
             entry, data = await self.load(path, largest=_LARGEST_BYTES)
             edited, count = await asyncio.to_thread(_edited, data, entry, old, new, replace_all)
             try:
-                return Replaced(await self.write(entry.path, edited, entry.version, node_id=node_id), count)
+                written = await self.write(
+                    entry.path, edited, entry.version, mime_type=_declared(entry, edited), node_id=node_id
+                )
+                return Replaced(written, count)
             except Conflict as error:
                 if error.code != Code.VERSION_CONFLICT:
                     raise
         detail = f"Others keep changing '{path_of(path)}', so this edit was not made. Try again."
         raise Conflict(detail, code=Code.VERSION_CONFLICT.value)
+
+
+def _declared(entry: Entry, data: bytes) -> str | None:
+    """A write that declares no type gets that of its name. An entry does not show a declared UTF-8."""
+    charset = entry.charset
+    with suppress(UnicodeError):
+        data.decode()
+        charset = charset or "utf-8"
+    return f"{entry.mime_type}; charset={charset}" if charset else entry.mime_type
 
 
 def _edited(data: bytes, entry: Entry, old: str, new: str, replace_all: bool) -> tuple[bytes, int]:
