@@ -176,3 +176,28 @@ def test_an_edit_takes_only_text(session, old, new):
     session.files.write("a.txt", b"a")
     with pytest.raises(InvalidRequest, match="must be text"):
         session.files.edit("a.txt", old, new)
+
+
+@pytest.mark.parametrize(
+    ("charset", "encoding", "line"),
+    [
+        ("Shift_JIS", "shift_jis", "表示 ソ"),
+        ("windows-1251", "cp1251", "Привет"),
+        ("iso-2022-jp", "iso-2022-jp", "表示"),
+        ("Shift_JIS", "utf-16", "表示"),
+        *((each, "utf-8", "café \\ud800") for each in ("us-ascii", "unknown", "hex", "unicode_escape")),
+    ],
+)
+def test_a_search_reads_a_file_as_a_view_does(session, charset, encoding, line):
+    text = f"some text\n{line}\n{line}"
+    session.files.write("a.txt", text.encode(encoding), mime_type=f"text/plain; charset={charset}")
+    found = [(each.line_number, each.line) for each in session.files.search(line)]
+    assert found == [(2, line), (3, line)]
+    assert session.files.view("a.txt").text == text
+
+
+def test_a_file_that_its_charset_cannot_decode_does_not_stop_a_search(session):
+    session.files.write("a.txt", b"found \x1b.J\x1bNa", mime_type="text/plain; charset=iso-2022-jp-2")
+    assert len(session.files.search("found")) == 1
+    with pytest.raises(InvalidRequest, match="not text"):
+        session.files.view("a.txt")

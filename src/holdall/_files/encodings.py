@@ -56,11 +56,13 @@ def decoded(data: bytes, entry: Entry, encoding: str, *, start: int = 0, before:
     if not encoding.startswith("utf"):
         # In these, only a line's start is sure to be a character's.
         before = before[before.rfind(b"\n") + 1 :] if is_whole or b"\n" in before else b""
-    try:
-        text, unused = _after(before, data, encoding, "surrogateescape", is_last=stop == entry.size)
-    except UnicodeError:
-        text, unused = _after(before, data, encoding, "replace", is_last=stop == entry.size)
-    if "\0" in text:
+    text, unused = None, 0
+    for errors in ("surrogateescape", "replace"):
+        # The first fails at a stray byte in ASCII's range, and both at a broken escape in ISO-2022.
+        with suppress(UnicodeError, RuntimeError):
+            text, unused = _after(before, data, encoding, errors, is_last=stop == entry.size)
+            break
+    if text is None or "\0" in text:
         raise InvalidRequest(
             f"'{entry.path}' is not text, or its encoding was not declared.", code="not_text"
         )

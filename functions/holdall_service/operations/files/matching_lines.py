@@ -8,6 +8,7 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt
@@ -15,14 +16,18 @@ from pydantic import NonNegativeInt
 from holdall_service.content.sniffing import HEAD_BYTES
 from holdall_service.protocol.search import LINE_CHARACTERS, Match
 
-Encoding = Literal["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+Encoding = Literal["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
 
 # A whole line in any encoding, with room for its ending and for a character that the margin's edge cuts.
 MARGIN_BYTES = 4 * (LINE_CHARACTERS + 8)
 _WIDE: tuple[Encoding, ...] = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _BYTE_ORDER_MARK = "\ufeff"
-_MARKED = [(_BYTE_ORDER_MARK.encode(each), each) for each in _WIDE]
+_MARKED: list[tuple[bytes, Encoding]] = [(_BYTE_ORDER_MARK.encode(each), each) for each in _WIDE] + [
+    (codecs.BOM_UTF8, "utf-8-sig")
+]
+# Python's own codecs, in which no file is saved, ASCII, and the encodings that a file's bytes show.
+_IGNORED = re.compile(r"ascii|idna|punycode|.*escape|undefined|utf.*")
 _STRAY_BYTE = re.compile("[\udc80-\udcff]")
 # Bytes that are not UTF-8 are most often from Windows, as in a spreadsheet's CSV.
 _AS_WINDOWS_TEXT = {0xDC00 + each: bytes([each]).decode("cp1252", "replace") for each in range(128, 256)}
@@ -51,6 +56,16 @@ def start_of(data: bytes) -> Place:
     return Place("utf-8")
 
 
+def _codec(place: Place, charset: str | None) -> str:
+    """The declared charset's, unless the file's first bytes show an encoding."""
+    if charset and place.encoding == "utf-8":
+        with suppress(LookupError, UnicodeError):
+            b"\n".decode(name := codecs.lookup(charset).name, "ignore")
+            if not _IGNORED.fullmatch(name):
+                return name
+    return "utf-8" if place.encoding == "utf-8-sig" else place.encoding
+
+
 class Finder:
     def __init__(self, text: str, *, ignore_case: bool, block_bytes: int) -> None:
         self._ignore_case = ignore_case
@@ -60,9 +75,15 @@ class Finder:
         forms = {self._wanted, *(self._comparable(unicodedata.normalize(each, text)) for each in _FORMS)}
         self._any_form = re.compile("|".join(map(re.escape, forms))) if len(forms) > 1 else None
 
-    def in_block(self, path: str, data: bytes, place: Place) -> Iterator[tuple[Match | None, Place]]:
+    def in_block(
+        self, path: str, data: bytes, place: Place, *, charset: str | None
+    ) -> Iterator[tuple[Match | None, Place]]:
         """Each match with its place, and last, with no match, the place where the next block starts."""
-        text, start, stop = self._decoded(data, place)
+        try:
+            text, start, stop = self._decoded(data, place, _codec(place, charset))
+        except (UnicodeError, RuntimeError):
+            # Python's ISO-2022 codecs raise at a broken escape, whatever they are told to do with errors.
+            text, start, stop = self._decoded(data, place, "utf-8")
         comparable = self._comparable(text)
         at, number, is_reported = start + place.character, place.line_number, place.line_is_reported
         while True:
@@ -84,12 +105,12 @@ class Finder:
             return text.find(self._wanted, start)
         return found.start() if (found := self._any_form.search(text, start)) else -1
 
-    def _decoded(self, data: bytes, place: Place) -> tuple[str, int, int]:
+    def _decoded(self, data: bytes, place: Place, codec: str) -> tuple[str, int, int]:
         """The text with its margins, and where the block starts and stops in it."""
         start = min(place.block, MARGIN_BYTES)
         stop = start + self._block_bytes
-        errors = "surrogateescape" if place.encoding == "utf-8" else "replace"
-        decode = codecs.getincrementaldecoder(place.encoding)(errors).decode
+        errors = "surrogateescape" if codec == "utf-8" else "replace"
+        decode = codecs.getincrementaldecoder(codec)(errors).decode
         before = decode(data[:start])
         block = decode(data[start:stop], len(data) <= stop)
         text = before + block + decode(data[stop:], True)

@@ -123,7 +123,7 @@ class _Walk:
     def _in_file(self, entry: FileEntry, data: bytes, place: Place) -> Iterator[_Step]:
         path = entry.relative_path
         while True:
-            for match, reached in self._finder.in_block(path, data, place):
+            for match, reached in self._finder.in_block(path, data, place, charset=entry.charset):
                 if match:
                     yield match, _Position(path, reached)
             if (place := reached).block >= entry.content.size:
