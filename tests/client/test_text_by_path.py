@@ -148,7 +148,7 @@ def test_a_view_from_any_byte_is_the_rest_of_the_text(session, encoding, declare
         ("café 1 ü".encode()[:-1], None, "café 1 Ã"),
         ("café 1 表 ".encode() + b"\xe9", None, "café 1 表 é"),
         ("café 1 „groß“".encode("cp1252"), None, "café 1 „groß“"),
-        ("表 1 ".encode("shift_jis") + b"\xff", "shift_jis", "表 1 ÿ"),
+        ("表 1 ".encode("euc-jp") + b"\xff", "euc-jp", "表 1 ÿ"),
         ("café 1 x".encode("utf-16-be"), "utf-16", "café 1 x"),
         ("café 1 x".encode("utf-16-le"), "utf-16", "café 1 x"),
         ("café 1 x".encode(), "us-ascii", "café 1 x"),
@@ -201,3 +201,20 @@ def test_a_file_that_its_charset_cannot_decode_does_not_stop_a_search(session):
     assert len(session.files.search("found")) == 1
     with pytest.raises(InvalidRequest, match="not text"):
         session.files.view("a.txt")
+
+
+@pytest.mark.parametrize(
+    ("charset", "codec", "word"),
+    [
+        ("Windows-31J", "cp932", "①表"),
+        ("Shift_JIS", "cp932", "①表"),
+        ("windows-874", "cp874", "ไทย"),
+        ("gb2312", "gbk", "國家"),
+        ("euc-kr", "cp949", "똠방"),
+        ("iso-8859-1", "cp1252", "“5 €”"),
+    ],
+)
+def test_a_charset_means_what_it_does_in_a_browser(session, charset, codec, word):
+    session.files.write("a.txt", f"{word} a".encode(codec), mime_type=f"text/plain; charset={charset}")
+    assert session.files.view("a.txt").text == f"{word} a"
+    assert [each.line for each in session.files.search(word)] == [f"{word} a"]

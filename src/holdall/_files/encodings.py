@@ -7,6 +7,7 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 from holdall._errors import InvalidRequest
+from holdall_service.protocol.charsets import AS_WINDOWS_TEXT, STRAY_BYTE, codec_of
 from holdall_service.protocol.files import Entry
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
@@ -15,11 +16,7 @@ _MARKS = {
 }
 _ENDING = re.compile(r"\r\n|\r(?!\n)|(?<!\r)\n")
 LONGEST_CHARACTER = 4
-# Python's own codecs, in which no file is saved, and ASCII, which is declared for much that is not.
-_IGNORED = re.compile(r"ascii|idna|punycode|.*escape|undefined|utf-7")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]")
-_AS_WINDOWS_TEXT = {0xDC00 + each: bytes([each]).decode("cp1252", "replace") for each in range(128, 256)}
 
 
 class Decoded(NamedTuple):
@@ -31,20 +28,16 @@ class Decoded(NamedTuple):
     @property
     def text(self) -> str:
         """As long as `escaped`. Its stray bytes are read as Windows-1252, as a search reads them."""
-        return self.escaped.translate(_AS_WINDOWS_TEXT) if _STRAY_BYTE.search(self.escaped) else self.escaped
+        return self.escaped.translate(AS_WINDOWS_TEXT) if STRAY_BYTE.search(self.escaped) else self.escaped
 
 
 def encoding_of(entry: Entry, head: bytes) -> str:
     """By the byte order mark in the file's first bytes, or its declared charset, or else UTF-8."""
     if mark := _mark_of(head):
         return _MARKS[mark]
-    try:
-        b"\n".decode(name := codecs.lookup(entry.charset or "utf-8").name, "ignore")
-    except (LookupError, UnicodeError):
-        return "utf-8"
-    if name in ("utf-16", "utf-32"):
+    if (name := codec_of(entry.charset)) in ("utf-16", "utf-32"):
         return name + ("-be" if head.startswith(b"\0") else "-le")
-    return "utf-8" if _IGNORED.fullmatch(name) else name
+    return name
 
 
 def decoded(data: bytes, entry: Entry, encoding: str, *, start: int = 0, before: bytes = b"") -> Decoded:
@@ -85,13 +78,13 @@ def _after(before: bytes, data: bytes, encoding: str, errors: str, *, is_last: b
     text = decoder.decode(data, is_last)
     # What had begun is one character, or as many stray bytes, or an escape sequence that gives no text.
     if begun and not (encoding.startswith("iso2022") and begun.startswith(b"\x1b")):
-        text = text[len(begun) if _STRAY_BYTE.match(text) else 1 :]
+        text = text[len(begun) if STRAY_BYTE.match(text) else 1 :]
     return text, len(decoder.getstate()[0])
 
 
 def _is_mostly_stray(text: str) -> bool:
     """If so, what passed for UTF-8 did so by chance."""
-    if not _STRAY_BYTE.search(text):
+    if not STRAY_BYTE.search(text):
         return False
     valid = text.encode(errors="ignore").decode()
     return len(text) - len(valid) > len(valid) - len(valid.encode("ascii", "ignore"))

@@ -8,12 +8,12 @@ import codecs
 import re
 import unicodedata
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from pydantic import NonNegativeInt
 
 from holdall_service.content.sniffing import HEAD_BYTES
+from holdall_service.protocol.charsets import AS_WINDOWS_TEXT, STRAY_BYTE, codec_of
 from holdall_service.protocol.search import LINE_CHARACTERS, Match
 
 Encoding = Literal["utf-8", "utf-8-sig", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
@@ -26,11 +26,6 @@ _BYTE_ORDER_MARK = "\ufeff"
 _MARKED: list[tuple[bytes, Encoding]] = [(_BYTE_ORDER_MARK.encode(each), each) for each in _WIDE] + [
     (codecs.BOM_UTF8, "utf-8-sig")
 ]
-# Python's own codecs, in which no file is saved, ASCII, and the encodings that a file's bytes show.
-_IGNORED = re.compile(r"ascii|idna|punycode|.*escape|undefined|utf.*")
-_STRAY_BYTE = re.compile("[\udc80-\udcff]")
-# Bytes that are not UTF-8 are most often from Windows, as in a spreadsheet's CSV.
-_AS_WINDOWS_TEXT = {0xDC00 + each: bytes([each]).decode("cp1252", "replace") for each in range(128, 256)}
 
 
 class Place(NamedTuple):
@@ -58,11 +53,8 @@ def start_of(data: bytes) -> Place:
 
 def _codec(place: Place, charset: str | None) -> str:
     """The declared charset's, unless the file's first bytes show an encoding."""
-    if charset and place.encoding == "utf-8":
-        with suppress(LookupError, UnicodeError):
-            b"\n".decode(name := codecs.lookup(charset).name, "ignore")
-            if not _IGNORED.fullmatch(name):
-                return name
+    if place.encoding == "utf-8" and not (declared := codec_of(charset)).startswith("utf"):
+        return declared
     return "utf-8" if place.encoding == "utf-8-sig" else place.encoding
 
 
@@ -115,8 +107,8 @@ class Finder:
         block = decode(data[start:stop], len(data) <= stop)
         text = before + block + decode(data[stop:], True)
         mark = place.block <= MARGIN_BYTES and text.startswith(_BYTE_ORDER_MARK)
-        if not text.isascii() and _STRAY_BYTE.search(text):
-            text = text.translate(_AS_WINDOWS_TEXT)
+        if not text.isascii() and STRAY_BYTE.search(text):
+            text = text.translate(AS_WINDOWS_TEXT)
         return text[mark:], max(0, len(before) - mark), len(before) + len(block) - mark
 
     def _comparable(self, text: str) -> str:
