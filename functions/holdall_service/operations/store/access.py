@@ -38,7 +38,8 @@ class Caller(BaseModel):
 
     def require(self, *any_of: Scope) -> None:
         if not any(map(self.may, any_of)):
-            raise Refusal(Code.FORBIDDEN, f"This needs a token with the '{any_of[0]}' scope.")
+            scopes = " or ".join(f"'{each}'" for each in any_of)
+            raise Refusal(Code.FORBIDDEN, f"This needs a token with the {scopes} scope.")
 
     def reaches(self, session_id: str) -> bool:
         return self.session in ("", session_id)
