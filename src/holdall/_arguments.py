@@ -1,7 +1,7 @@
 """Taking ids, paths, points and lists in the forms that callers give them."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Protocol, runtime_checkable
 
@@ -79,6 +79,11 @@ def path_of(given: StoredPath) -> str:
     if path and (reason := unsafe_because(path)):
         raise unusable_path(path, reason)
     return path
+
+
+def require_mapping(given: object) -> None:
+    if not isinstance(given, Mapping):
+        raise InvalidRequest(f"Give a dict by path, and not a {type(given).__name__}.")
 
 
 def unusable_path(path: str, reason: str) -> InvalidRequest:

@@ -81,3 +81,8 @@ def test_the_link_itself_is_what_is_described_moved_and_deleted(files):
     assert files.move("folder", "renamed").deleted == ["folder"]
     assert files.delete("renamed").deleted == ["renamed"]
     assert files.read("real/a") == b"old"
+
+
+def test_a_copy_can_go_through_a_link_at_either_end(files):
+    assert files.copy("file", "broken", follow=True).created == ["real/new"]
+    assert files.read("broken") == b"old"

@@ -105,3 +105,77 @@ def test_a_listing_comes_a_page_at_a_time(session):
     rest = session.files.list_page(limit=2, page=first.next_page)
     assert [each.path for each in first.entries + rest.entries] == ["a", "b", "c"]
     assert rest.next_page is None
+
+
+@pytest.mark.parametrize("large", [b"small", LARGE], ids=["small", "large"])
+@pytest.mark.parametrize(
+    ("one", "other", "error"), [("big", "big/a", Conflict), ("link/z", "real/z", InvalidRequest)]
+)
+def test_writes_that_clash_store_nothing_whatever_their_size(session, tenant, large, one, other, error):
+    HttpSession(tenant, session.id).change({"path": "link", "link": "real"})
+    with pytest.raises(error):
+        session.files.write_many({one: large, other: b"1"})
+    assert [each.path for each in session.files.list()] == ["link"]
+
+
+@pytest.mark.parametrize("to", ["out/file", "out/"])
+def test_two_downloads_to_one_place_are_refused(session, to):
+    session.files.write_many({"p/n": b"p", "q/n": b"q"})
+    with pytest.raises(InvalidRequest, match="both"):
+        session.files.download_many({"p/n": to, "q/n": f"./{to}"}, overwrite=True)
+    assert not Path("out").exists()
+
+
+@pytest.mark.slow
+def test_more_large_files_than_one_commit_takes(session):
+    large = {f"{n}.log": b"%d" % n * 2**20 + b"." for n in range(33)}
+    assert [each.path for each in session.files.write_many(large)] == list(large)
+    assert session.info().pending_bytes == 0
+
+
+def test_a_list_is_not_a_mapping(session):
+    for call in (session.files.write_many, session.files.download_many):
+        with pytest.raises(InvalidRequest, match="dict"):
+            call([("a", b"1")])
+
+
+def test_many_paths_are_copied_moved_and_deleted_in_one_edit_each(session, relay):
+    files = session.files
+    files.write_many({"a": b"a", "d/b": b"b", "d/c": b"c", "e/f": b"f"})
+    relay.heal()
+    assert files.copy(["a", "a", "e"], ["a1", "a2", "e1"]).created == ["a1", "a2", "e1/f"]
+    moved = files.move(["d/b", "e"], ["x/b", "x/e"])
+    assert (moved.created, moved.deleted) == (["x/b", "x/e/f"], ["d/b", "e/f"])
+    deleted = files.delete(["a1", "x", "x/b"])
+    assert len(relay.requests) == 3
+    assert [each.path for each in files.list()] == ["a", "a2", "d", "e1"]
+    session.restore(deleted.previous)
+    assert files.read_many(["a1", "x/b"]) == {"a1": b"a", "x/b": b"b"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error"),
+    [
+        (["a", "absent"], ["x", "y"], NotFound),
+        (["a", "b"], ["x", "x"], Conflict),
+        (["a", "b"], ["b", "x"], Conflict),
+        (["a", "a"], ["x", "y"], Conflict),
+        (["a", "b"], ["x", "x/b"], Conflict),
+        (["a", "b"], ["x"], InvalidRequest),
+        (["a", "b"], "x", InvalidRequest),
+        ([], [], InvalidRequest),
+        (["a"] * 2001, ["x"] * 2001, InvalidRequest),
+    ],
+    ids=lambda each: str(each)[:20],
+)
+def test_a_move_that_cannot_be_whole_moves_nothing(session, old, new, error):
+    session.files.write_many({"a": b"a", "b": b"b"})
+    with pytest.raises(error):
+        session.files.move(old, new)
+    assert [each.path for each in session.files.list()] == ["a", "b"]
+
+
+def test_a_long_list_is_moved_by_a_job(session, adjust):
+    adjust(edit_steps=2)
+    session.files.write_many(dict.fromkeys("abcde", b"1"))
+    assert session.files.move(list("abcde"), list("vwxyz")).created == list("vwxyz")

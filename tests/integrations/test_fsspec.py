@@ -363,7 +363,10 @@ def test_many_files_take_a_few_requests(client, top, tmp_path, answers):
         lambda: fs.get(f"{other}/c", str(tmp_path / "out"), recursive=True),
         lambda: fs.get(f"{other}/c/*/*.txt", str(tmp_path / "globbed")),
         lambda: fs.pipe({f"{top}/e/{path}": data for path, data in wanted.items()}),
-        lambda: fs.cat(f"{top}/e/*/*.txt"),
+        lambda: fs.copy(f"{top}/e/*/*.txt", f"{top}/f/"),
+        lambda: fs.mv(f"{top}/f/*/*.txt", f"{top}/g/"),
+        lambda: fs.rm(f"{top}/e/*/*.txt"),
+        lambda: fs.cat(f"{top}/[efg]/*/*.txt"),
     ]
     for call in calls:
         answers.clear()

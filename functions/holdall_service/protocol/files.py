@@ -1,15 +1,18 @@
 """Files by path."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
+from pydantic_core import to_json
 
+from holdall_service.protocol.limits import CHANGES_PER_REQUEST, EDIT_PATHS_BYTES
 from holdall_service.protocol.paths import normalized
 
 NodeId = Annotated[str, StringConstraints(min_length=1, max_length=256)]
 Path = Annotated[str, StringConstraints(max_length=4096)]
 LoosePath = Annotated[Path, AfterValidator(normalized)]
 """A path as people type it: `./out/` and `/out` both mean `out`."""
+OneOrMore = LoosePath | Annotated[list[LoosePath], Field(min_length=1, max_length=CHANGES_PER_REQUEST)]
 EntryType = Literal["file", "link", "folder"]
 
 
@@ -58,10 +61,20 @@ class Edit(BaseModel):
 class Copy(Edit):
     """`source` is a file, a link or a folder. A folder is merged into one that is already at `path`."""
 
-    source: LoosePath
-    path: LoosePath = Field(description="The new path itself, not the folder to put it in.")
+    source: OneOrMore
+    path: OneOrMore = Field(
+        description="The new path itself, not the folder to put it in. One for each source."
+    )
     overwrite: bool = Field(True, description="If false, refuse to replace a file.")
-    if_version: int | None = Field(None, ge=0, description="Only if the source is at this version.")
+    follow: bool = Field(False, description="Go through a link at either end, and do not act on the link.")
+    if_version: int | None = Field(None, ge=0, description="Only if each source is at this version.")
+
+    @model_validator(mode="after")
+    def _is_in_pairs(self) -> Self:
+        if len(as_list(self.source)) != len(as_list(self.path)):
+            raise ValueError("give one new path for each source")
+        require_few([self.source, self.path])
+        return self
 
 
 class Move(Copy):
@@ -69,9 +82,24 @@ class Move(Copy):
 
 
 class Delete(Edit):
-    path: LoosePath
+    path: OneOrMore
     recursive: bool = Field(True, description="If false, refuse a folder that is not empty.")
-    if_version: int | None = Field(None, ge=0, description="Only if the path is at this version.")
+    if_version: int | None = Field(None, ge=0, description="Only if each path is at this version.")
+
+    @model_validator(mode="after")
+    def _fits_an_item(self) -> Self:
+        require_few(self.path)
+        return self
+
+
+def as_list(paths: str | list[str]) -> list[str]:
+    return [paths] if isinstance(paths, str) else paths
+
+
+def require_few(paths: object) -> None:
+    """A large edit is stored, as one item, until it is done."""
+    if len(to_json(paths)) > EDIT_PATHS_BYTES:
+        raise ValueError(f"the paths may be {EDIT_PATHS_BYTES} bytes in all: name their folders instead")
 
 
 class Edited(BaseModel):

@@ -3,18 +3,16 @@
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic_core import to_json
 
 from holdall_service.protocol.events import ChangeType
-from holdall_service.protocol.files import Edit, Entry, LoosePath
-from holdall_service.protocol.limits import CHANGES_PER_REQUEST, KIB
+from holdall_service.protocol.files import Edit, Entry, LoosePath, require_few
+from holdall_service.protocol.limits import CHANGES_PER_REQUEST
 from holdall_service.protocol.messages import Role
 from holdall_service.protocol.points import CheckpointName, Point
 from holdall_service.protocol.sessions import PruneRule
 
 Action = Literal["restore", "move", "copy", "delete"]
 HistoryType = Literal["push", "step", "upload", "message", "purge", "fork", Action]
-_PATHS_BYTES = 160 * KIB
 
 
 class NewCheckpoint(BaseModel):
@@ -82,8 +80,7 @@ class Restore(Edit):
 
     @model_validator(mode="after")
     def _fits_an_item(self) -> Self:
-        if len(to_json(self.paths)) > _PATHS_BYTES:
-            raise ValueError(f"the paths may be {_PATHS_BYTES} bytes in all: name their folders instead")
+        require_few(self.paths)
         return self
 
 

@@ -14,6 +14,7 @@ DATA_URI_BYTES = 20 * MIB
 UPLOADS_PER_REQUEST = 500
 LINKS_PER_REQUEST = 1000
 CHANGES_PER_REQUEST = 2000
+EDIT_PATHS_BYTES = 160 * KIB
 CHECKPOINTS = 1000
 TITLE_CHARACTERS = 256
 # A pruned or purged version keeps its place in the index, as a message does, and a transaction of full index

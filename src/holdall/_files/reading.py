@@ -1,5 +1,6 @@
 """Reading and downloading files by path."""
 
+import asyncio
 import base64
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -7,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from holdall._arguments import At, StoredPath, path_of
+from holdall._arguments import At, StoredPath, path_of, require_mapping
 from holdall._blocks import in_blocks
 from holdall._destinations import Destination, Where
 from holdall._downloads import RemoteFile, fetched, saved
@@ -92,9 +93,11 @@ class AsyncReading(AsyncListing):
         self, targets: Mapping[str, Where], *, at: At | None = None, overwrite: bool = False
     ) -> None:
         """Like `download` for each path, as of one moment. Thousands of small files take a few requests."""
+        require_mapping(targets)
+        destinations = await asyncio.to_thread(_destinations, targets, overwrite)
 
         def save(path: str, data: bytes) -> None:
-            _destination(path, targets[path], overwrite).put(data)
+            destinations[path].put(data)
 
         async def download_alone(path: str, point: int) -> None:
             await self.download(path, targets[path], at=point, overwrite=overwrite)
@@ -138,6 +141,15 @@ class AsyncReading(AsyncListing):
 
 def without_link(entry: LinkedEntry) -> Entry:
     return Entry.model_construct(**{name: getattr(entry, name) for name in Entry.model_fields})
+
+
+def _destinations(targets: Mapping[str, Where], overwrite: bool) -> dict[str, Destination]:
+    chosen = {path: _destination(path, to, overwrite) for path, to in targets.items()}
+    takers: dict[Path, str] = {}
+    for path, each in chosen.items():
+        if (other := takers.setdefault(each.path.absolute(), path)) != path:
+            raise InvalidRequest(f"'{other}' and '{path}' would both be saved as {each.path}.")
+    return chosen
 
 
 def _destination(path: StoredPath, to: Where, overwrite: bool) -> Destination:

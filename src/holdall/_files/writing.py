@@ -1,9 +1,10 @@
 """Changing files by path."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from holdall._arguments import StoredPath, path_of
+from holdall._arguments import StoredPath, path_of, require_mapping
 from holdall._errors import Conflict
 from holdall._files.listing import AsyncListing
 from holdall._http import checked
@@ -13,6 +14,8 @@ from holdall._workspace.registering import Publisher
 from holdall_service.protocol.errors import Code
 from holdall_service.protocol.files import Copy, Delete, Edited, Entry, Move
 from holdall_service.protocol.workspaces import Changed
+
+OneOrMore = StoredPath | Sequence[StoredPath]
 
 
 class AsyncWriting(AsyncListing):
@@ -48,8 +51,9 @@ class AsyncWriting(AsyncListing):
     async def write_many(self, sources: Mapping[str, Source], *, node_id: str | None = None) -> list[Entry]:
         """Like `write` for each path, as one item of the history. Every path and source is checked first.
 
-        Small files are committed together, up to 2,000 or 5 MB at a time.
+        One commit takes up to 2,000 files: 5 MB of small ones, and 32 of over 1 MiB.
         """
+        require_mapping(sources)
         named: list[tuple[Source, dict[str, Any]]] = [
             (source, {"path": path_of(path), "executable": None}) for path, source in sources.items()
         ]
@@ -74,8 +78,8 @@ class AsyncWriting(AsyncListing):
 
     async def move(
         self,
-        old: StoredPath,
-        new: StoredPath,
+        old: OneOrMore,
+        new: OneOrMore,
         *,
         overwrite: bool = True,
         if_version: int | None = None,
@@ -83,42 +87,48 @@ class AsyncWriting(AsyncListing):
     ) -> Edited:
         """Like `copy`, and `old` is deleted."""
         fields = {"overwrite": overwrite, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Move, source=path_of(old), path=path_of(new), **fields)
+        wanted = checked(Move, source=_paths_of(old), path=_paths_of(new), **fields)
         return await self._api.post(f"{self._workspace_route}/move", Edited, wanted)
 
     async def copy(
         self,
-        old: StoredPath,
-        new: StoredPath,
+        old: OneOrMore,
+        new: OneOrMore,
         *,
         overwrite: bool = True,
+        follow: bool = False,
         if_version: int | None = None,
         node_id: str | None = None,
     ) -> Edited:
         """Copies a file, a link or a whole folder, and sends no bytes. `if_version` is that of `old`.
 
         `new` is the copy's own path, not a folder to put it in. A folder is merged into one that is there.
+        Two lists make one edit of many pairs. `follow` goes through a link at either end.
         """
-        fields = {"overwrite": overwrite, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Copy, source=path_of(old), path=path_of(new), **fields)
+        fields = {"overwrite": overwrite, "follow": follow, "if_version": if_version, "node_id": node_id}
+        wanted = checked(Copy, source=_paths_of(old), path=_paths_of(new), **fields)
         return await self._api.post(f"{self._workspace_route}/copy", Edited, wanted)
 
     async def delete(
         self,
-        path: StoredPath,
+        path: OneOrMore,
         *,
         recursive: bool = True,
         if_version: int | None = None,
         node_id: str | None = None,
     ) -> Edited:
-        """Deletes a file, a link or a whole folder. Its versions stay, so `restore` can undo this."""
+        """Deletes a file, a link, a whole folder, or a list of those. `restore` can undo this."""
         wanted = checked(
-            Delete, path=path_of(path), recursive=recursive, if_version=if_version, node_id=node_id
+            Delete, path=_paths_of(path), recursive=recursive, if_version=if_version, node_id=node_id
         )
         return await self._api.post(f"{self._workspace_route}/delete", Edited, wanted)
 
     def _publisher(self, node_id: str | None) -> Publisher:
         return Publisher(self._api, self._workspace_route, self._uploader, node_id=node_id, by_path=True)
+
+
+def _paths_of(given: OneOrMore) -> str | list[str]:
+    return path_of(given) if isinstance(given, str | os.PathLike) else list(map(path_of, given))
 
 
 def _entries(changed: Changed) -> list[Entry]:

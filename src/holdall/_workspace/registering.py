@@ -13,7 +13,7 @@ from typing import Any
 
 from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
-from holdall._errors import LocalFileError
+from holdall._errors import Conflict, LocalFileError
 from holdall._http import Api, checked
 from holdall._tasks import for_each, to_thread_uncancelled, together
 from holdall._uploads import patches
@@ -23,9 +23,14 @@ from holdall._uploads.uploader import Uploader
 from holdall._workspace import outgoing, sending
 from holdall._workspace.outgoing import Change, Outgoing
 from holdall_service.protocol import workspaces
+from holdall_service.protocol.attachments import Attachment
+from holdall_service.protocol.errors import Code
 from holdall_service.protocol.limits import MEMBER_BYTES
-from holdall_service.protocol.paths import unwritable_because
+from holdall_service.protocol.paths import all_folders_of, unwritable_because
 from holdall_service.protocol.workspaces import Changed
+
+Commit = tuple[list[str], Changed]
+"""The paths of one request, and its response."""
 
 _IN_FLIGHT = 3
 
@@ -50,33 +55,13 @@ class Publisher:
         [(_, changed)] = await self.many([(source, declared)])
         return changed
 
-    async def many(self, files: Sequence[tuple[Source, Change]]) -> list[tuple[list[str], Changed]]:
-        """Returns each commit's paths and response. Small files go first, and each large one by itself."""
-        for path, times in Counter(declared["path"] for _, declared in files).most_common(1):
-            if times > 1:
-                raise unusable_path(path, f"it is named {times} times")
-        commits, packing = [], asyncio.Lock()
+    async def many(self, files: Sequence[tuple[Source, Change]]) -> list[Commit]:
+        """Files that fit one request are one commit, since the large ones are staged first."""
+        _require_apart([declared["path"] for _, declared in files])
         push_id = secrets.token_hex(8) if len(files) > 1 else None
-
-        async def send_small(batches: Iterator[list[Outgoing]]) -> None:
-            while True:
-                async with packing:
-                    if not (batch := await to_thread_uncancelled(next, batches, None)):
-                        return
-                changed = await self.post([each.change for each in batch], push_id)
-                commits.append(([each.path for each in batch], changed))
-
-        async def send_large(file: tuple[Content, Change]) -> None:
-            changed = await patches.despite_a_lost_base(partial(self._send_large, *file, push_id))
-            commits.append(([file[1]["path"]], changed))
-
         with ExitStack() as cleanup:
             contents = await self._contents(files, cleanup)
-            small = outgoing.requests(_inline(*each) for each in contents if each[0].size <= MEMBER_BYTES)
-            await together(send_small(small) for _ in range(min(len(files), _IN_FLIGHT)))
-            large = (each for each in contents if each[0].size > MEMBER_BYTES)
-            await for_each(large, send_large, at_once=_IN_FLIGHT)
-        return commits
+            return await patches.despite_a_lost_base(partial(self._send, contents, push_id))
 
     async def post(self, changes: Sequence[Change], push_id: str | None = None) -> Changed:
         fields: dict[str, Any] = {"follow": True, "describe": True} if self.by_path else {}
@@ -99,22 +84,57 @@ class Publisher:
             )
         return contents
 
-    async def _send_large(
-        self, content: Content, declared: Change, push_id: str | None, may_use_base: bool
-    ) -> Changed:
-        sent, base = content, await patches.base_at(self.api, self.route, declared["path"])
+    async def _send(
+        self, contents: list[tuple[Content, Change]], push_id: str | None, may_use_base: bool
+    ) -> list[Commit]:
+        staged: dict[str, Outgoing] = {}
+        commits: list[Commit] = []
+        packing = asyncio.Lock()
+
+        async def stage(file: tuple[Content, Change]) -> None:
+            content, declared = file
+            upload = await self._staged(content, path := declared["path"], may_use_base)
+            named = {"upload_id": upload.attachment_id, "sha256": upload.sha256}
+            staged[path] = Outgoing(path, declared | named, None)
+
+        async def commit(batches: Iterator[list[Outgoing]]) -> None:
+            while True:
+                async with packing:
+                    if not (batch := await to_thread_uncancelled(next, batches, None)):
+                        return
+                changed = await self.post([each.change for each in batch], push_id)
+                commits.append(([each.path for each in batch], changed))
+                for each in batch:
+                    staged.pop(each.path, None)
+
+        def left() -> Iterator[str]:
+            yield from (each.change["upload_id"] for each in staged.values())
+
+        async with self.uploader.unstaging_on_failure(left()):
+            large = (each for each in contents if each[0].size > MEMBER_BYTES)
+            await for_each(large, stage, at_once=_IN_FLIGHT)
+            batches = outgoing.requests(staged.get(each[1]["path"]) or _inline(*each) for each in contents)
+            await together(commit(batches) for _ in range(min(len(contents), _IN_FLIGHT)))
+        return commits
+
+    async def _staged(self, content: Content, path: str, may_use_base: bool) -> Attachment:
+        sent, base = content, await patches.base_at(self.api, self.route, path)
         with ExitStack() as cleanup:
             if base.has_a_version or await to_thread_uncancelled(content.compresses):
                 await to_thread_uncancelled(content.take_outline)
                 base = base if may_use_base else patches.NO_BASE
                 sent = await patches.to_send(content, base, scratch=None, cleanup=cleanup)
-            [upload] = await self.uploader.upload(
-                [File(sent, name=declared["path"], purpose="workspace")], None
-            )
-        async with self.uploader.unstaging_on_failure([upload.attachment_id]):
-            return await self.post(
-                [declared | {"upload_id": upload.attachment_id, "sha256": upload.sha256}], push_id
-            )
+            [upload] = await self.uploader.upload([File(sent, name=path, purpose="workspace")], None)
+        return upload
+
+
+def _require_apart(paths: list[str]) -> None:
+    """The service checks this too, but only within one request."""
+    for path, times in Counter(paths).most_common(1):
+        if times > 1:
+            raise unusable_path(path, f"it is named {times} times")
+    if both := all_folders_of(paths).intersection(paths):
+        raise Conflict(f"'{min(both)}' would be both a file and a folder.", code=Code.PATH_CONFLICT.value)
 
 
 def _inline(content: Content, declared: Change) -> Outgoing:

@@ -2,16 +2,18 @@
 
 import errno
 import io
+import json
 import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from glob import has_magic
+from itertools import groupby
 from pathlib import Path
 from typing import IO, Any
 
-from holdall import Entry, NotFound
+from holdall import Entry
 from holdall.integrations._errors import os_error, require_whole
 
 try:
@@ -26,6 +28,7 @@ try:
 except ModuleNotFoundError as missing:
     raise ImportError("Install Holdall's fsspec extra: pip install '.[fsspec]' in its folder.") from missing
 
+_EDIT_PATHS, _EDIT_BYTES = 1000, 100_000
 _WRITE_MODES = ("wb", "xb", "ab")
 
 
@@ -57,23 +60,22 @@ class HoldallFileSystem(Listing):
             files.delete(inner, recursive=False)
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
-        if not recursive:
-            super().rm(path, recursive, maxdepth)
-        elif maxdepth is not None:
-            for name in reversed(self._own_entries(self.expand_path(path, recursive, maxdepth))):
-                self.rm_file(name)
+        if recursive and maxdepth is not None:
+            names, recursive = list(self._own_entries(self.expand_path(path, recursive, maxdepth))), False
         else:
-            names = set(self.expand_path(path))
-            for name in sorted(each for each in names if not is_below(each, names)):
-                with self._at(name) as (files, inner):
-                    require_whole(files.delete(inner))
+            found = set(self.expand_path(path, maxdepth=maxdepth))
+            names = [each for each in found if not (recursive and is_below(each, found))]
+        for top, paths, _same in self._in_edits((each, each) for each in sorted(names, reverse=True)):
+            with self._at(top, conflict=errno.ENOTEMPTY) as (files, _):
+                require_whole(files.delete(paths, recursive=recursive))
 
     def copy(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
     ) -> None:
         """Within a session, one file or folder is copied in one edit."""
         if recursive and self._is_one_edit(path1, path2, maxdepth):
-            self._copy_within(path1, self._target(path1, path2))
+            with self._at(path1) as (files, old):
+                require_whole(files.copy(old, self._target(path1, path2), follow=True))
             return
         (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
         skips_missing = options.get("on_error") == "ignore"
@@ -237,33 +239,31 @@ class HoldallFileSystem(Listing):
         with tempfile.TemporaryDirectory() as scratch:
             self._download([(source, f"{scratch}/{place}") for place, (source, _) in enumerate(across)])
             self._store_many({target: Path(scratch, str(place)) for place, (_, target) in enumerate(across)})
-        for source, target in pairs:
-            if self._is_one_session(source, target):
-                self._copy_within(source, self._split(target)[1])
+        for top, old, new in self._in_edits(each for each in pairs if self._is_one_session(*each)):
+            with self._at(top) as (files, _):
+                require_whole(files.copy(old, new, follow=True))
         for folder in folders:
             self.makedirs(folder, exist_ok=True)
 
-    def _copy_within(self, source: str, new: str) -> None:
-        """Through a link at either end, as `cp` copies."""
-        with self._at(source) as (files, old):
-            with suppress(NotFound):
-                new = files.stat(new, follow=True).path
-            require_whole(files.copy(files.stat(old, follow=True).path, new))
-
     def _move(self, plan: Plan) -> None:
         pairs = [(self._strip_protocol(old), self._strip_protocol(new)) for old, new in plan.pairs]
-        require_apart([each for each in pairs if not plan.isdir(each[0])])
-        entries = self._own_entries(old for old, _ in pairs)
-        folders = {name for name, entry in entries.items() if entry.type == "folder"}
+        leaves = [each for each in pairs if not plan.isdir(each[0])]
+        require_apart(leaves)
+        plain = {each[0] for each in leaves if self._is_one_session(*each)}
+        entries = self._own_entries(old for old, _ in pairs if old not in plain)
+        folders, links = (
+            {name for name in entries if entries[name].type == kind} for kind in ("folder", "link")
+        )
         within = {old: new for old, new in pairs if self._is_one_session(old, new) and old not in folders}
         self._copy([each for each in pairs if each[0] not in within], plan)
+        for top, old, new in self._in_edits(each for each in within.items() if not is_below(each[0], links)):
+            with self._at(top) as (files, _):
+                require_whole(files.move(old, new))
         targets = {new for _, new in pairs}
-        for name, entry in reversed(entries.items()):
+        for name in (each for each in reversed(entries) if each not in within):
             with self._at(name) as (files, inner):
-                if name in within:
-                    require_whole(files.move(inner, self._split(within[name])[1]))
-                elif name not in folders:
-                    files.delete(inner, if_version=entry.version)
+                if name not in folders:
+                    files.delete(inner, if_version=entries[name].version)
                 elif inner and name not in targets and self.exists(name) and not self.ls(name):
                     files.delete(inner, recursive=False)
 
@@ -290,6 +290,15 @@ class HoldallFileSystem(Listing):
         if new != old and not path1.endswith("/") and (path2.endswith("/") or self.isdir(path2)):
             return f"{new}/{old.rpartition('/')[2]}".lstrip("/")
         return new
+
+    def _in_edits(self, pairs: Iterable[Pair]) -> Iterator[tuple[str, list[str], list[str]]]:
+        """A session, and as many of its old and new paths as one edit takes."""
+        for top, own in groupby(pairs, lambda pair: self._split(pair[0])[0]):
+            inner = [(self._split(old)[1], self._split(new)[1]) for old, new in own]
+            longest = max(len(json.dumps(each)) for each in inner)
+            for start in range(0, len(inner), step := min(_EDIT_PATHS, max(1, _EDIT_BYTES // longest))):
+                old, new = map(list, zip(*inner[start : start + step], strict=True))
+                yield top, old, new
 
     def _by_session(self, values: Mapping[str, Any]) -> Iterable[tuple[str, dict[str, Any]]]:
         grouped: dict[str, dict[str, Any]] = defaultdict(dict)

@@ -10,7 +10,7 @@ from holdall_service.operations.files.manifest import Manifest
 from holdall_service.operations.files.paths import no_such_path, unusable
 from holdall_service.operations.store.session import Session
 from holdall_service.protocol.errors import Code, Refusal, VersionConflict
-from holdall_service.protocol.files import Copy, Delete, Move
+from holdall_service.protocol.files import Copy, Delete, Move, as_list
 from holdall_service.protocol.history import Restore
 from holdall_service.protocol.paths import (
     all_folders_of,
@@ -40,14 +40,19 @@ def of(session: Session, wanted: Wanted, base: int) -> list[Step]:
     if isinstance(wanted, Restore):
         return _restoring(session, wanted, base)
     if isinstance(wanted, Delete):
-        entries = _named(session, wanted.path, base, if_version=wanted.if_version, must_be_writable=True)
-        if not wanted.recursive and any(each.path != wanted.path for each in entries.values()):
-            raise Refusal(
-                Code.PATH_CONFLICT,
-                f"The folder '{wanted.path}' is not empty, and the deletion is not recursive.",
-            )
-        return [Step(each, None, True) for each in reversed(entries.values())]
+        return _deleting(session, wanted, base)
     return _copying(session, wanted, base)
+
+
+def _deleting(session: Session, wanted: Delete, base: int) -> list[Step]:
+    named = _named(session, as_list(wanted.path), base, if_version=wanted.if_version, must_be_writable=True)
+    for path, within in named.items():
+        if not wanted.recursive and not within.keys() <= named.keys():
+            raise Refusal(
+                Code.PATH_CONFLICT, f"The folder '{path}' is not empty, and the deletion is not recursive."
+            )
+    entries = {path: entry for within in named.values() for path, entry in within.items()}
+    return [Step(each, None, True) for each in reversed(entries.values())]
 
 
 def _restoring(session: Session, wanted: Restore, base: int) -> list[Step]:
@@ -97,22 +102,28 @@ def _require_known(session: Session, named: set[str], changed: set[str], base: i
 
 
 def _copying(session: Session, wanted: Copy, base: int) -> list[Step]:
-    is_move = isinstance(wanted, Move)
-    entries = _named(session, wanted.source, base, if_version=wanted.if_version, must_be_writable=is_move)
-    if wanted.path == wanted.source:
-        return []
-    if is_in(wanted.path, wanted.source):
-        raise unusable(wanted.path, f"it lies in '{wanted.source}' itself")
-    steps = []
-    for old_path, source in entries.items():
-        path = (wanted.path + old_path.removeprefix(wanted.source)).lstrip("/")
-        if path in entries:
-            raise Refusal(
-                Code.PATH_CONFLICT, f"'{path}' would be both taken and written. Go by way of a new folder."
-            )
-        # The top has no entry of its own.
-        written = _at_new_path(source, path, is_move=is_move) if path or source.form != "folder" else None
-        steps.append(Step(source, written, is_move))
+    is_move, olds = isinstance(wanted, Move), as_list(wanted.source)
+    named = _named(session, olds, base, if_version=wanted.if_version, must_be_writable=is_move)
+    taken = {path for within in named.values() for path in within}
+    steps, changed = [], set[str]()
+    for old, new in zip(olds, as_list(wanted.path), strict=True):
+        if new == old:
+            continue
+        if is_in(new, old):
+            raise unusable(new, f"it lies in '{old}' itself")
+        for old_path, source in named[old].items():
+            path = (new + old_path.removeprefix(old)).lstrip("/")
+            if path in taken:
+                raise Refusal(
+                    Code.PATH_CONFLICT,
+                    f"'{path}' would be both taken and written. Go by way of a new folder.",
+                )
+            # The top has no entry of its own.
+            written = _at_new_path(source, path, is_move=is_move) if path or source.form != "folder" else None
+            steps.append(step := Step(source, written, is_move))
+            if twice := changed.intersection(step.paths):
+                raise Refusal(Code.PATH_CONFLICT, f"'{min(twice)}' would be changed twice in one edit.")
+            changed.update(step.paths)
     return steps
 
 
@@ -133,21 +144,23 @@ def _at_new_path(source: FileEntry, path: str, *, is_move: bool) -> FileEntry:
 
 
 def _named(
-    session: Session, path: str, base: int, *, if_version: int | None, must_be_writable: bool
-) -> dict[str, FileEntry]:
-    """By path: the entry at the path, then all that is in it."""
-    if not path:
-        raise unusable(path, "it is the whole workspace: name a file or a folder")
-    own = paths.find(session, path, base)
-    entries = {path: own} if own else {}
-    if not own or own.form == "folder":
-        entries |= {each.relative_path: each for each in Manifest(session, base).entries(path)}
-    if if_version not in (None, own.version if own else 0):
-        raise VersionConflict([path])
-    if not entries:
-        raise no_such_path(path)
-    points.require_kept(entries.values())
-    for each, entry in entries.items():
-        if must_be_writable and entry.path != each:
-            raise unusable(each, "it is an upload or a cited version, which can be copied or purged")
-    return entries
+    session: Session, wanted: list[str], base: int, *, if_version: int | None, must_be_writable: bool
+) -> dict[str, dict[str, FileEntry]]:
+    """For each path, by path: the entry at it, then all that is in it."""
+    if "" in wanted:
+        raise unusable("", "it is the whole workspace: name a file or a folder")
+    found, manifest, named = paths.find_many(session, wanted, base), Manifest(session, base), {}
+    for path in dict.fromkeys(wanted):
+        own = found.get(path)
+        entries = named[path] = {path: own} if own else {}
+        if not own or own.form == "folder":
+            entries |= {each.relative_path: each for each in manifest.entries(path)}
+        if if_version not in (None, own.version if own else 0):
+            raise VersionConflict([path])
+        if not entries:
+            raise no_such_path(path)
+        points.require_kept(entries.values())
+        for each, entry in entries.items():
+            if must_be_writable and entry.path != each:
+                raise unusable(each, "it is an upload or a cited version, which can be copied or purged")
+    return named

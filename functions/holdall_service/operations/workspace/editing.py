@@ -21,7 +21,7 @@ from holdall_service.operations.workspace import edit_steps, reserved
 from holdall_service.operations.workspace.edit_steps import Step, Wanted
 from holdall_service.operations.workspace.tree import Author, Tree, file_and_folder
 from holdall_service.protocol.errors import Code, Refusal
-from holdall_service.protocol.files import Copy, Delete, Edited, Move
+from holdall_service.protocol.files import Copy, Delete, Edited, Move, as_list, require_few
 from holdall_service.protocol.history import Action, Restore
 from holdall_service.protocol.runs import runs
 
@@ -62,11 +62,18 @@ def _fixed(session: Session, wanted: Wanted, base: int) -> Wanted:
     if isinstance(wanted, Restore):
         given = wanted.model_dump(include={"at", "keep_after"}, exclude_none=True)
         return wanted.model_copy(update={name: points.sequence_of(session, at) for name, at in given.items()})
-    given = wanted.model_dump(include={"source", "path"})
-    for path in given.values():
+    lists = {name: as_list(each) for name, each in wanted.model_dump(include={"source", "path"}).items()}
+    named = [path for each in lists.values() for path in each]
+    for path in named:
         paths.require_safe(path)
-    real = paths.in_real_folders(session, list(given.values()), base)
-    return wanted.model_copy(update=dict(zip(given, real, strict=True)))
+    resolve = paths.all_followed if isinstance(wanted, Copy) and wanted.follow else paths.in_real_folders
+    real = dict(zip(named, resolve(session, named, base), strict=True))
+    resolved = {name: [real[path] for path in each] for name, each in lists.items()}
+    try:
+        require_few(list(resolved.values()))
+    except ValueError as error:
+        raise Refusal(Code.LIMIT_EXCEEDED, f"With their links followed, {error}.") from None
+    return wanted.model_copy(update=resolved)
 
 
 def _perform(session: Session, begun: Operation) -> None:

@@ -1470,12 +1470,12 @@ export interface components {
             /** Node Id */
             node_id?: string | null;
             /** Source */
-            source: string;
+            source: string | string[];
             /**
              * Path
-             * @description The new path itself, not the folder to put it in.
+             * @description The new path itself, not the folder to put it in. One for each source.
              */
-            path: string;
+            path: string | string[];
             /**
              * Overwrite
              * @description If false, refuse to replace a file.
@@ -1483,8 +1483,14 @@ export interface components {
              */
             overwrite: boolean;
             /**
+             * Follow
+             * @description Go through a link at either end, and do not act on the link.
+             * @default false
+             */
+            follow: boolean;
+            /**
              * If Version
-             * @description Only if the source is at this version.
+             * @description Only if each source is at this version.
              */
             if_version?: number | null;
         };
@@ -1493,7 +1499,7 @@ export interface components {
             /** Node Id */
             node_id?: string | null;
             /** Path */
-            path: string;
+            path: string | string[];
             /**
              * Recursive
              * @description If false, refuse a folder that is not empty.
@@ -1502,7 +1508,7 @@ export interface components {
             recursive: boolean;
             /**
              * If Version
-             * @description Only if the path is at this version.
+             * @description Only if each path is at this version.
              */
             if_version?: number | null;
         };
@@ -2276,12 +2282,12 @@ export interface components {
             /** Node Id */
             node_id?: string | null;
             /** Source */
-            source: string;
+            source: string | string[];
             /**
              * Path
-             * @description The new path itself, not the folder to put it in.
+             * @description The new path itself, not the folder to put it in. One for each source.
              */
-            path: string;
+            path: string | string[];
             /**
              * Overwrite
              * @description If false, refuse to replace a file.
@@ -2289,8 +2295,14 @@ export interface components {
              */
             overwrite: boolean;
             /**
+             * Follow
+             * @description Go through a link at either end, and do not act on the link.
+             * @default false
+             */
+            follow: boolean;
+            /**
              * If Version
-             * @description Only if the source is at this version.
+             * @description Only if each source is at this version.
              */
             if_version?: number | null;
         };
