@@ -215,4 +215,5 @@ def test_every_function_that_stores_bytes_may_collect_what_others_have_leased(te
     assert late.status(upload)["state"] == "staged"
     with tenant.session().socket(token=tenant.token()) as socket:
         socket.send(json.dumps({"type": "human_input", "data": {"input": "x" * (2 * MIB - used(tenant))}}))
-        assert [next_frame(socket)["type"] for _ in range(2)] == ["connection", "input_received"]
+        kinds = {next_frame(socket)["type"] for _ in range(3)}
+        assert kinds == {"connection", "input_received", "message_created"}
