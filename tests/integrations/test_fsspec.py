@@ -479,3 +479,75 @@ def test_a_callback_counts_only_what_has_arrived(fs, top, tmp_path, method, tota
     assert callback.value == 0
     getattr(fs, method)(f"{old}/a", f"{new}/b", callback=callback)
     assert (callback.value, callback.size) == (total, total)
+
+
+def paths_in(session):
+    return [each.path for each in session.files.list("", True)]
+
+
+@pytest.mark.parametrize("options", [{}, {"recursive": True, "maxdepth": 5}])
+def test_a_removal_of_several_edits_outlasts_its_emptied_folders(fs, top, session, options):
+    session.files.write_many({f"d/{n:03}/{name}": b"" for n in range(143) for name in "abcdef"})
+    fs.rm(f"{top}/d/**", **options)
+    assert paths_in(session) == []
+
+
+def test_long_names_outside_ascii_do_not_multiply_edits(fs, top, session):
+    session.files.write_many({f"d/{'é' * 100}{n}": b"" for n in range(200)})
+    fs.mv(f"{top}/d/*", f"{top}/e/")
+    assert [each.type for each in session.history()] == ["move", "push"]
+
+
+def test_lists_and_many_folders_take_a_few_requests(session, top, tmp_path, answers):
+    session.files.write_many({f"a/{n}/file": b"%d" % n for n in range(40)})
+    fs = fsspec.filesystem("holdall")
+
+    def within(folder):
+        return [f"{top}/{folder}/{n}/file" for n in range(40)]
+
+    for call in [
+        lambda: fs.copy(f"{top}/a/*", f"{top}/b/", recursive=True),
+        lambda: fs.mv(f"{top}/b/*", f"{top}/c/", recursive=True),
+        lambda: fs.copy(within("c"), within("d")),
+        lambda: fs.mv(within("d"), within("e")),
+        lambda: fs.get(within("e"), [str(tmp_path / str(n)) for n in range(40)]),
+        lambda: fs.rm(f"{top}/[ac]/*", recursive=True, maxdepth=5),
+    ]:
+        answers.clear()
+        call()
+        assert len(answers) < 15
+    assert [each.path for each in session.files.list()] == ["e"]
+    assert (tmp_path / "39").read_bytes() == b"39"
+
+
+def test_a_folder_that_a_pattern_matches_keeps_its_links(fs, top, session, tenant):
+    session.files.write_many({"d/e/a": b"a"})
+    links = {"d/e/link": "a", "d/e/broken": "absent", "d/broken": "absent"}
+    HttpSession(tenant, session.id).change(*({"path": path, "link": to} for path, to in links.items()))
+    with pytest.raises(FileNotFoundError):
+        fs.copy(f"{top}/d/*", f"{top}/x/", recursive=True, on_error="raise")
+    fs.copy(f"{top}/d/*", f"{top}/x/", recursive=True)
+    copied = {each.path: each.target for each in session.files.list("x", True)}
+    assert copied == {"x/e": None, "x/e/a": None, "x/e/broken": "absent", "x/e/link": "a"}
+
+
+@pytest.mark.parametrize("method", ["copy", "mv"])
+def test_a_file_in_the_way_stops_the_whole_call(fs, top, session, method):
+    session.files.write_many({"d/a": b"", "d/e/b": b"", "d/f/c": b"", "x/f": b""})
+    before = paths_in(session)
+    for old, new in [
+        (f"{top}/d/*", f"{top}/x/"),
+        ([f"{top}/d/a", f"{top}/d/e", f"{top}/d/f"], [f"{top}/x/a", f"{top}/x/e", f"{top}/x/f"]),
+    ]:
+        with pytest.raises(OSError, match="x/f"):
+            getattr(fs, method)(old, new, recursive=True)
+        assert paths_in(session) == before
+
+
+def test_a_file_that_is_named_through_a_moved_link_moves_too(fs, top, session, tenant):
+    session.files.write("real/a", b"a")
+    session.files.mkdir("real")
+    HttpSession(tenant, session.id).change({"path": "link", "link": "real"})
+    fs.mv([f"{top}/link/a", f"{top}/link"], [f"{top}/b", f"{top}/renamed"])
+    assert session.files.read("b") == b"a"
+    assert session.files.stat("renamed").target == "real"

@@ -1,7 +1,8 @@
 """The part of the fsspec file system that finds and describes paths."""
 
 import errno
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
@@ -11,6 +12,9 @@ from fsspec.spec import AbstractFileSystem  # type: ignore[import-untyped]
 from holdall import Conflict, Entry, Files, Holdall, NotFound
 from holdall.integrations._errors import os_error, os_errors
 from holdall.integrations._fsspec_files import Info, info_of
+
+# A page of a listing takes about as long as asking about this many paths.
+_PATHS_PER_PAGE = 8
 
 
 class Listing(AbstractFileSystem):  # type: ignore[misc]
@@ -104,6 +108,28 @@ class Listing(AbstractFileSystem):  # type: ignore[misc]
         if entry.type != "file":
             raise os_error(errno.EISDIR, path)
         return entry
+
+    def _survey(self, names: Collection[str]) -> dict[str, Entry]:
+        """All that is in the folder that these share, with links as links.
+
+        It is empty if asking about each name would be quicker, so a name that it lacks may still exist.
+        """
+        pages = len(names) // _PATHS_PER_PAGE
+        if not (pages and (shared := posixpath.commonpath(list(map(posixpath.dirname, names))))):
+            return {}
+        found, page = {}, None
+        with (
+            suppress(FileNotFoundError, NotADirectoryError),
+            self._at(shared, conflict=errno.ENOTDIR) as (files, inner),
+        ):
+            real = files.stat(inner, follow=True).path
+            for _ in range(pages):
+                listed = files.list_page(real, recursive=True, page=page)
+                for entry in listed.entries:
+                    found[f"{shared}/{entry.path.removeprefix(real).lstrip('/')}"] = entry
+                if not (page := listed.next_page):
+                    return found
+        return {}
 
     def _tree(self, path: str, *, recursive: bool) -> list[Info]:
         """What is at the path, and then what is in it. Each link is described by what it leads to."""

@@ -2,11 +2,14 @@
 
 import errno
 import posixpath
-from collections.abc import Callable, Set
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Set
 from pathlib import PurePosixPath
 from typing import Any
 
 from fsspec.spec import AbstractFileSystem  # type: ignore[import-untyped]
+
+from holdall.integrations._fsspec_files import info_of
 
 Pair = tuple[str, str]
 
@@ -22,12 +25,39 @@ class Plan(AbstractFileSystem):  # type: ignore[misc]
         self._fs = fs
         self._strip_protocol = fs._strip_protocol
         self._types: dict[str, str] = {}
+        self._surveyed: list[str] = []
+        self._folders: set[str] = set()
+
+    def survey(self, names: Iterable[str]) -> None:
+        """Learns about many paths from one listing, where that is quicker than asking about each."""
+        unknown = {name for name in map(self._strip_protocol, names) if self._types.get(name) != "file"}
+        if found := self._fs._survey(unknown):
+            self._surveyed = sorted(found)
+            own = (info_of(name, entry) for name, entry in found.items() if entry.type != "link")
+            self._types |= {each["name"]: each["type"] for each in own}
+            self._folders = {name for name, entry in found.items() if entry.type == "folder"}
+
+    def expand_path(
+        self, path: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
+    ) -> Any:
+        if recursive and isinstance(path, list):
+            self.survey(path)
+        return super().expand_path(path, recursive, maxdepth, **options)
 
     def find(
         self, path: str, maxdepth: int | None = None, withdirs: bool = False, detail: bool = False, **_: Any
     ) -> Any:
         if self._types.get(path) == "file" and not detail:
             return [path]
+        if path in self._folders and withdirs and not detail:
+            # "0" is the character after "/".
+            within = self._surveyed[
+                bisect_left(self._surveyed, f"{path}/") : bisect_left(self._surveyed, f"{path}0")
+            ]
+            return [
+                path,
+                *(each for each in within if maxdepth is None or each.count("/", len(path)) <= maxdepth),
+            ]
         found = self._fs.find(path, maxdepth, withdirs, detail=True)
         self._types |= {name: each["type"] for name, each in found.items()}
         return found if detail else list(found)
@@ -39,7 +69,15 @@ class Plan(AbstractFileSystem):  # type: ignore[misc]
         return path in self._types or self._fs.exists(path)
 
     def isdir(self, path: str) -> bool:
-        return bool(self._types[path] == "directory" if path in self._types else self._fs.isdir(path))
+        return self.type_of(path) == "directory"
+
+    def type_of(self, path: str) -> str | None:
+        """Of what it leads to. None if it is missing, or is a link that leads nowhere."""
+        kind = self._types.get(self._strip_protocol(path)) or self._fs._type(path)
+        return None if kind == "other" else kind
+
+    def survey_sources(self) -> None:
+        self.survey(old for old, _ in self.pairs if self._strip_protocol(old) not in self._types)
 
     def _note(self, source: Any, target: Any, **_: Any) -> None:
         self.pairs.append((str(source), str(target)))

@@ -6,14 +6,14 @@ import json
 import shutil
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager, suppress
 from glob import has_magic
 from itertools import groupby
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from holdall import Entry
+from holdall import Entry, NotFound
 from holdall.integrations._errors import os_error, require_whole
 
 try:
@@ -61,13 +61,21 @@ class HoldallFileSystem(Listing):
 
     def rm(self, path: str | list[str], recursive: bool = False, maxdepth: int | None = None) -> None:
         if recursive and maxdepth is not None:
-            names, recursive = list(self._own_entries(self.expand_path(path, recursive, maxdepth))), False
+            names = list(self._own_entries(Plan(self).expand_path(path, recursive, maxdepth)))
+            recursive = False
         else:
             found = set(self.expand_path(path, maxdepth=maxdepth))
             names = [each for each in found if not (recursive and is_below(each, found))]
+        emptied: set[str] = set()
         for top, paths, _same in self._in_edits((each, each) for each in sorted(names, reverse=True)):
-            with self._at(top, conflict=errno.ENOTEMPTY) as (files, _):
-                require_whole(files.delete(paths, recursive=recursive))
+            # A folder that was never made by name went with its last file, perhaps in an earlier edit.
+            left = [
+                each for each in paths if f"{top}/{each}" not in emptied or self._is_there(f"{top}/{each}")
+            ]
+            if left:
+                with self._at(top, conflict=errno.ENOTEMPTY) as (files, _):
+                    require_whole(files.delete(left, recursive=recursive))
+            emptied.update(f"{top}/{folder}" for each in paths for folder in PurePosixPath(each).parents)
 
     def copy(
         self, path1: Any, path2: Any, recursive: bool = False, maxdepth: int | None = None, **options: Any
@@ -78,8 +86,16 @@ class HoldallFileSystem(Listing):
                 require_whole(files.copy(old, self._target(path1, path2), follow=True))
             return
         (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
-        skips_missing = options.get("on_error") == "ignore"
-        self._copy([each for each in plan.pairs if not skips_missing or plan.exists(each[0])], plan)
+        plan.survey_sources()
+        pairs = (wholes := self._wholes(plan, path1, recursive, maxdepth)) or plan.pairs
+        # As in fsspec itself, a recursive copy passes over a link that leads nowhere.
+        usual = "ignore" if recursive and isinstance(path1, str) else "raise"
+        if (options.get("on_error") or usual) == "ignore":
+            pairs = [each for each in pairs if plan.type_of(each[0])]
+        if wholes:
+            self._copy_within(pairs)
+        else:
+            self._copy(pairs, plan)
 
     def cp_file(self, path1: str, path2: str, **_: Any) -> None:
         self.copy([path1], [path2])
@@ -96,7 +112,14 @@ class HoldallFileSystem(Listing):
             return
         # The inherited form deletes whatever matches afterwards, and so can delete the copies.
         (plan := Plan(self)).copy(path1, path2, recursive, maxdepth)
-        self._move(plan)
+        plan.survey_sources()
+        if wholes := self._wholes(plan, path1, recursive, maxdepth):
+            require_apart(
+                [(old, self._strip_protocol(new)) for old, new in plan.pairs if not plan.isdir(old)]
+            )
+            self._move_within(wholes)
+        else:
+            self._move(plan, named=set(self._strip_protocol(path1)) if isinstance(path1, list) else set())
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
         names = Plan(self).expand_path(path, recursive=recursive)
@@ -133,6 +156,7 @@ class HoldallFileSystem(Listing):
         **options: Any,
     ) -> None:
         (plan := Plan(self)).get(rpath, lpath, recursive, **options)
+        plan.survey_sources()
         folders, pairs = parted(plan.pairs, plan.isdir)
         targets = [(source, _local_file(target)) for source, target in pairs]
         with _counting(callback, len(plan.pairs)):
@@ -235,17 +259,36 @@ class HoldallFileSystem(Listing):
 
     def _copy(self, wanted: list[Pair], plan: Plan) -> None:
         folders, pairs = parted(wanted, plan.isdir)
+        if taken := next(filter(self.isfile, folders), None):
+            raise os_error(errno.EEXIST, taken)
         across = [each for each in pairs if not self._is_one_session(*each)]
         with tempfile.TemporaryDirectory() as scratch:
             self._download([(source, f"{scratch}/{place}") for place, (source, _) in enumerate(across)])
             self._store_many({target: Path(scratch, str(place)) for place, (_, target) in enumerate(across)})
-        for top, old, new in self._in_edits(each for each in pairs if self._is_one_session(*each)):
-            with self._at(top) as (files, _):
-                require_whole(files.copy(old, new, follow=True))
+        self._copy_within(each for each in pairs if self._is_one_session(*each))
         for folder in folders:
             self.makedirs(folder, exist_ok=True)
 
-    def _move(self, plan: Plan) -> None:
+    def _copy_within(self, pairs: Iterable[Pair]) -> None:
+        for top, old, new in self._in_edits(pairs):
+            with self._at(top) as (files, _):
+                require_whole(files.copy(old, new, follow=True))
+
+    def _move_within(self, pairs: Iterable[Pair]) -> None:
+        for top, old, new in self._in_edits(pairs):
+            with self._at(top) as (files, _):
+                require_whole(files.move(old, new))
+
+    def _wholes(self, plan: Plan, path1: Any, recursive: bool, maxdepth: int | None) -> list[Pair]:
+        """What a pattern matched, if each match can go with all that it holds and stay in its session."""
+        is_whole = recursive and maxdepth is None and isinstance(path1, str)
+        if not (is_whole and all(self._is_one_session(*each) for each in plan.pairs)):
+            return []
+        # An edit cannot name a session's top.
+        sources = {old for old, _ in plan.pairs if self._split(old)[1]}
+        return [each for each in plan.pairs if each[0] in sources and not is_below(each[0], sources)]
+
+    def _move(self, plan: Plan, *, named: Set[str]) -> None:
         pairs = [(self._strip_protocol(old), self._strip_protocol(new)) for old, new in plan.pairs]
         leaves = [each for each in pairs if not plan.isdir(each[0])]
         require_apart(leaves)
@@ -256,9 +299,7 @@ class HoldallFileSystem(Listing):
         )
         within = {old: new for old, new in pairs if self._is_one_session(old, new) and old not in folders}
         self._copy([each for each in pairs if each[0] not in within], plan)
-        for top, old, new in self._in_edits(each for each in within.items() if not is_below(each[0], links)):
-            with self._at(top) as (files, _):
-                require_whole(files.move(old, new))
+        self._move_within(each for each in within.items() if each[0] in named or not is_below(each[0], links))
         targets = {new for _, new in pairs}
         for name in (each for each in reversed(entries) if each not in within):
             with self._at(name) as (files, inner):
@@ -270,13 +311,20 @@ class HoldallFileSystem(Listing):
     def _own_entries(self, names: Iterable[str]) -> dict[str, Entry]:
         """In order, with each link as itself, and without what one of those links leads to."""
         entries, links = {}, set[str]()
-        for name in sorted(names):
+        surveyed = self._survey(names := sorted(names))
+        for name in names:
             if not is_below(name, links):
                 with self._at(name) as (files, inner):
-                    entries[name] = files.stat(inner)
+                    entries[name] = surveyed.get(name) or files.stat(inner)
                 if entries[name].type == "link":
                     links.add(name)
         return entries
+
+    def _is_there(self, path: str) -> bool:
+        """Unlike `exists`, it does not go through a link."""
+        with self._at(path) as (files, inner), suppress(NotFound):
+            return bool(files.stat(inner))
+        return False
 
     def _is_one_edit(self, path1: Any, path2: Any, maxdepth: int | None) -> bool:
         return _is_plain(path1, path2, maxdepth) and self._is_one_session(path1, path2)
@@ -295,7 +343,9 @@ class HoldallFileSystem(Listing):
         """A session, and as many of its old and new paths as one edit takes."""
         for top, own in groupby(pairs, lambda pair: self._split(pair[0])[0]):
             inner = [(self._split(old)[1], self._split(new)[1]) for old, new in own]
-            longest = max(len(json.dumps(each)) for each in inner)
+            longest = max(
+                len(json.dumps(each, ensure_ascii=False).encode(errors="replace")) for each in inner
+            )
             for start in range(0, len(inner), step := min(_EDIT_PATHS, max(1, _EDIT_BYTES // longest))):
                 old, new = map(list, zip(*inner[start : start + step], strict=True))
                 yield top, old, new
