@@ -179,3 +179,10 @@ def test_a_long_list_is_moved_by_a_job(session, adjust):
     adjust(edit_steps=2)
     session.files.write_many(dict.fromkeys("abcde", b"1"))
     assert session.files.move(list("abcde"), list("vwxyz")).created == list("vwxyz")
+
+
+def test_sets_cannot_be_paired(session):
+    session.files.write_many({"a": b"a", "b": b"b"})
+    for call in (session.files.move, session.files.copy):
+        with pytest.raises(InvalidRequest, match="order"):
+            call({"a", "b"}, ["x", "y"])

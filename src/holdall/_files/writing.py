@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from holdall._arguments import StoredPath, path_of, require_mapping
-from holdall._errors import Conflict
+from holdall._errors import Conflict, InvalidRequest
 from holdall._files.listing import AsyncListing
 from holdall._http import checked
 from holdall._uploads.sources import Source
@@ -87,7 +87,7 @@ class AsyncWriting(AsyncListing):
     ) -> Edited:
         """Like `copy`, and `old` is deleted."""
         fields = {"overwrite": overwrite, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Move, source=_paths_of(old), path=_paths_of(new), **fields)
+        wanted = checked(Move, **_paired(old, new), **fields)
         return await self._api.post(f"{self._workspace_route}/move", Edited, wanted)
 
     async def copy(
@@ -106,7 +106,7 @@ class AsyncWriting(AsyncListing):
         Two lists make one edit of many pairs. `follow` goes through a link at either end.
         """
         fields = {"overwrite": overwrite, "follow": follow, "if_version": if_version, "node_id": node_id}
-        wanted = checked(Copy, source=_paths_of(old), path=_paths_of(new), **fields)
+        wanted = checked(Copy, **_paired(old, new), **fields)
         return await self._api.post(f"{self._workspace_route}/copy", Edited, wanted)
 
     async def delete(
@@ -129,6 +129,12 @@ class AsyncWriting(AsyncListing):
 
 def _paths_of(given: OneOrMore) -> str | list[str]:
     return path_of(given) if isinstance(given, str | os.PathLike) else list(map(path_of, given))
+
+
+def _paired(old: OneOrMore, new: OneOrMore) -> dict[str, Any]:
+    if any(isinstance(each, set | frozenset) for each in (old, new)):
+        raise InvalidRequest("Old and new paths are paired in order, and a set has none. Give lists.")
+    return {"source": _paths_of(old), "path": _paths_of(new)}
 
 
 def _entries(changed: Changed) -> list[Entry]:
