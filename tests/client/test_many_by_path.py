@@ -186,3 +186,13 @@ def test_sets_cannot_be_paired(session):
     for call in (session.files.move, session.files.copy):
         with pytest.raises(InvalidRequest, match="order"):
             call({"a", "b"}, ["x", "y"])
+
+
+@pytest.mark.parametrize("other", ["out/../out/file", "link/file", "out/file/within"])
+def test_downloads_that_clash_by_another_name_save_nothing(session, other):
+    session.files.write_many({"p": b"p", "q": b"q"})
+    Path("out").mkdir()
+    Path("link").symlink_to("out")
+    with pytest.raises(InvalidRequest, match="both"):
+        session.files.download_many({"p": "out/file", "q": other})
+    assert not list(Path("out").iterdir())

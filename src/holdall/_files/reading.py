@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import hashlib
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -146,9 +148,14 @@ def without_link(entry: LinkedEntry) -> Entry:
 def _destinations(targets: Mapping[str, Where], overwrite: bool) -> dict[str, Destination]:
     chosen = {path: _destination(path, to, overwrite) for path, to in targets.items()}
     takers: dict[Path, str] = {}
+    real = cache(lambda folder: Path(os.path.realpath(folder)))
     for path, each in chosen.items():
-        if (other := takers.setdefault(each.path.absolute(), path)) != path:
+        if (other := takers.setdefault(real(each.path.parent) / each.path.name, path)) != path:
             raise InvalidRequest(f"'{other}' and '{path}' would both be saved as {each.path}.")
+    if both := takers.keys() & {
+        each for parent in {to.parent for to in takers} for each in (parent, *parent.parents)
+    }:
+        raise InvalidRequest(f"{min(both)} would be both a file and a folder.")
     return chosen
 
 
