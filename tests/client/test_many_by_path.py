@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from holdall import Conflict, InvalidRequest, LocalFileError, NotFound
+from holdall import Conflict, InvalidRequest, LimitExceeded, LocalFileError, NotFound
 from tests.client.relay import ends_with, is_download, lose_answer, pass_on, reply
 from tests.support.samples import noise
 from tests.support.tenants import HttpSession
@@ -196,3 +196,12 @@ def test_downloads_that_clash_by_another_name_save_nothing(session, other):
     with pytest.raises(InvalidRequest, match="both"):
         session.files.download_many({"p": "out/file", "q": other})
     assert not list(Path("out").iterdir())
+
+
+@pytest.mark.slow
+def test_no_more_is_staged_than_one_commit_takes(session):
+    """So that a writer that fails or is killed has not uploaded everything in vain."""
+    session.update(limits={"session_files": 33})
+    with pytest.raises(LimitExceeded):
+        session.files.write_many({f"{n}.log": b"%d" % n * 2**20 + b"." for n in range(34)})
+    assert (len(session.files.list()), session.info().pending_bytes) == (32, 0)

@@ -25,8 +25,9 @@ from holdall._workspace.outgoing import Change, Outgoing
 from holdall_service.protocol import workspaces
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code
-from holdall_service.protocol.limits import MEMBER_BYTES
+from holdall_service.protocol.limits import MEMBER_BYTES, STAGED_PER_REQUEST
 from holdall_service.protocol.paths import all_folders_of, unwritable_because
+from holdall_service.protocol.runs import runs
 from holdall_service.protocol.workspaces import Changed
 
 Commit = tuple[list[str], Changed]
@@ -59,9 +60,13 @@ class Publisher:
         """Files that fit one request are one commit, since the large ones are staged first."""
         _require_apart([declared["path"] for _, declared in files])
         push_id = secrets.token_hex(8) if len(files) > 1 else None
+        commits = []
         with ExitStack() as cleanup:
-            contents = await self._contents(files, cleanup)
-            return await patches.despite_a_lost_base(partial(self._send, contents, push_id))
+            contents = sorted(await self._contents(files, cleanup), key=_is_large)
+            # A writer that is killed loses what it has staged, and that holds quota for a day.
+            for some in runs(contents, _is_large, STAGED_PER_REQUEST):
+                commits += await patches.despite_a_lost_base(partial(self._send, some, push_id))
+        return commits
 
     async def post(self, changes: Sequence[Change], push_id: str | None = None) -> Changed:
         fields: dict[str, Any] = {"follow": True, "describe": True} if self.by_path else {}
@@ -111,8 +116,7 @@ class Publisher:
             yield from (each.change["upload_id"] for each in staged.values())
 
         async with self.uploader.unstaging_on_failure(left()):
-            large = (each for each in contents if each[0].size > MEMBER_BYTES)
-            await for_each(large, stage, at_once=_IN_FLIGHT)
+            await for_each(filter(_is_large, contents), stage, at_once=_IN_FLIGHT)
             batches = outgoing.requests(staged.get(each[1]["path"]) or _inline(*each) for each in contents)
             await together(commit(batches) for _ in range(min(len(contents), _IN_FLIGHT)))
         return commits
@@ -135,6 +139,10 @@ def _require_apart(paths: list[str]) -> None:
             raise unusable_path(path, f"it is named {times} times")
     if both := all_folders_of(paths).intersection(paths):
         raise Conflict(f"'{min(both)}' would be both a file and a folder.", code=Code.PATH_CONFLICT.value)
+
+
+def _is_large(file: tuple[Content, Change]) -> bool:
+    return file[0].size > MEMBER_BYTES
 
 
 def _inline(content: Content, declared: Change) -> Outgoing:
