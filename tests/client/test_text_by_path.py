@@ -212,6 +212,8 @@ def test_a_file_that_its_charset_cannot_decode_does_not_stop_a_search(session):
         ("gb2312", "gbk", "國家"),
         ("euc-kr", "cp949", "똠방"),
         ("iso-8859-1", "cp1252", "“5 €”"),
+        ("iso-8859-9", "cp1254", "“ş €”"),
+        ("iso-8859-8-i", "iso8859-8", "שלום"),
     ],
 )
 def test_a_charset_means_what_it_does_in_a_browser(session, charset, codec, word):

@@ -9,9 +9,22 @@ STRAY_BYTE = re.compile("[\udc80-\udcff]")
 AS_WINDOWS_TEXT = {0xDC00 + each: bytes([each]).decode("cp1252", "replace") for each in range(128, 256)}
 
 # Labels that Python lacks.
-_LABELS = {"windows-31j": "cp932", "x-sjis": "cp932", "windows-874": "cp874", "x-gbk": "gbk"}
+_LABELS = {
+    "windows-31j": "cp932",
+    "x-sjis": "cp932",
+    "windows-874": "cp874",
+    "x-gbk": "gbk",
+    "iso-8859-8-i": "iso8859-8",
+}
 # Files with these labels often hold Windows' larger set, so browsers read them as that.
-_WIDER = {"iso8859-1": "cp1252", "shift_jis": "cp932", "gb2312": "gbk", "euc_kr": "cp949", "tis-620": "cp874"}
+_WIDER = {
+    "iso8859-1": "cp1252",
+    "iso8859-9": "cp1254",
+    "shift_jis": "cp932",
+    "gb2312": "gbk",
+    "euc_kr": "cp949",
+    "tis-620": "cp874",
+}
 # Python's own codecs, in which no file is saved, and ASCII, which is declared for much that is not.
 _IGNORED = re.compile(r"ascii|idna|punycode|.*escape|undefined|utf-7")
 
