@@ -17,7 +17,7 @@ export type NewSession = WithoutNull<Omit<Schemas["NewSession"], "limits">> & { 
 export type SessionChange = Partial<Schemas["SessionChange"]>;
 
 export type Attachment = Schemas["Attachment"];
-export type Version = Schemas["Version"];
+export type Version = Required<Schemas["Version"]>;
 export type ChangeType = ArtifactEvent["change_type"];
 
 /** A file that was put at a path of the workspace. The library's writes never make conflict copies. */
