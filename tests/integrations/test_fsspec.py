@@ -378,6 +378,17 @@ def test_many_files_take_a_few_requests(client, top, tmp_path, answers):
     assert (tmp_path / "out/empty").is_dir()
 
 
+@pytest.mark.parametrize("pattern", ["d/*", "d/**"])
+def test_a_pattern_moves_into_a_linked_folder_as_into_a_real_one(fs, session, tenant, top, pattern):
+    HttpSession(tenant, session.id).change({"path": "real", "folder": True}, {"path": "link", "link": "real"})
+    for target in ("link", "plain"):
+        fs.pipe(f"{top}/d/e/a", b"a")
+        fs.mv(f"{top}/{pattern}", f"{top}/{target}/", recursive=True)
+    linked, plain = (session.files.list(each, recursive=True) for each in ("real", "plain"))
+    assert [each.path.replace("real", "plain") for each in linked] == [each.path for each in plain] != []
+    assert session.files.stat("link").type == "link"
+
+
 def test_a_missing_file_among_many_is_raised_returned_or_omitted(fs, session, top):
     fs.pipe(f"{top}/a", b"a")
     paths = [f"{session.id}/a", f"{session.id}/b", "absent/c"]
