@@ -1,7 +1,7 @@
 """Running coroutines side by side."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Iterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
@@ -40,6 +40,22 @@ async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[objec
     async def take_turns() -> None:
         for item in waiting:
             await work(item)
+
+    await together(take_turns() for _ in range(at_once))
+
+
+async def for_each_batch(
+    batches: Iterator[list[Item]], work: Callable[[list[Item]], Awaitable[object]], *, at_once: int
+) -> None:
+    """Like `for_each`, where making a batch blocks. They are made on a thread, one at a time."""
+    making = asyncio.Lock()
+
+    async def take_turns() -> None:
+        while True:
+            async with making:
+                if (batch := await asyncio.to_thread(next, batches, None)) is None:
+                    return
+            await work(batch)
 
     await together(take_turns() for _ in range(at_once))
 

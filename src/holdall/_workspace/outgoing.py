@@ -19,6 +19,7 @@ from holdall_service.protocol.limits import (
     STAGED_PER_REQUEST,
 )
 
+REQUESTS_IN_FLIGHT = 3
 # Lambda's 6 MB also holds the headers, and an escape for each quotation mark.
 _REQUEST_BYTES = 5 * MIB + MIB // 4
 _CHANGE_OVERHEAD_BYTES = 260
@@ -116,7 +117,7 @@ def _load_of(outgoing: Outgoing) -> tuple[int, ...]:
     change, count = outgoing.change, 1 + len(outgoing.deletions)
     text = change["path"] + change.get("link", "")
     sent = len(change.get("content", "")) + count * (3 * len(text.encode()) + _CHANGE_OVERHEAD_BYTES)
-    return count, outgoing.large is not None or "upload_id" in change, sent, change.get("size", 0)
+    return count, outgoing.large is not None, sent, change.get("size", 0)
 
 
 def _time_and_mode(stamp: Stamp, now: Known) -> Change:

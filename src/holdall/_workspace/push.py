@@ -1,6 +1,5 @@
 """Running one push: reading the paths that may have changed, and sending their changes in a safe order."""
 
-import asyncio
 import itertools
 from collections import defaultdict
 from collections.abc import Container, Iterator
@@ -8,11 +7,11 @@ from collections.abc import Container, Iterator
 from holdall._disk.databases import SIDE_FILES
 from holdall._disk.program import Captured
 from holdall._errors import LimitExceeded
-from holdall._tasks import to_thread_uncancelled, together
+from holdall._tasks import for_each_batch, to_thread_uncancelled, together
 from holdall._workspace import journals
 from holdall._workspace.differences import differences
 from holdall._workspace.local import Local
-from holdall._workspace.outgoing import ChangeBuilder, Outgoing, flattened, requests
+from holdall._workspace.outgoing import REQUESTS_IN_FLIGHT, ChangeBuilder, Outgoing, flattened, requests
 from holdall._workspace.reports import Conflicted, Pushed, Skipped, unreadable
 from holdall._workspace.rules import Rules
 from holdall._workspace.scan import Scan
@@ -24,7 +23,6 @@ from holdall_service.protocol.sizes import size_and_limit
 from holdall_service.protocol.workspaces import WorkspaceInfo
 
 FROM_BEFORE = "it changed before the step began: `push` publishes it"
-_REQUESTS_IN_FLIGHT = 3
 # Such a file's base is looked up while the file is read, though it may prove to be unchanged.
 _SLOW_TO_READ_BYTES = 16 * MIB
 
@@ -112,23 +110,18 @@ class Push:
 
     async def _send_all(self, batches: Iterator[list[Outgoing]]) -> None:
         """Sends batches concurrently, until one has a path in `_last`. From there they go one at a time."""
-        next_batch_lock = asyncio.Lock()
         last: list[list[Outgoing]] = []
 
-        async def send_side_by_side() -> None:
-            while True:
-                async with next_batch_lock:
-                    if last or (batch := await asyncio.to_thread(next, batches, None)) is None:
-                        return None
-                    if batch[-1].path in self._last:
-                        return last.append(batch)
-                await self._send(batch)
+        def early() -> Iterator[list[Outgoing]]:
+            for batch in batches:
+                if batch[-1].path in self._last:
+                    last.append(batch)
+                    return
+                yield batch
 
-        await together(send_side_by_side() for _ in range(_REQUESTS_IN_FLIGHT))
-        batch = last[0] if last else None
-        while batch:
-            await self._send(batch)
-            batch = await asyncio.to_thread(next, batches, None)
+        await for_each_batch(early(), self._send, at_once=REQUESTS_IN_FLIGHT)
+        if last:
+            await for_each_batch(itertools.chain(last, batches), self._send, at_once=1)
 
     async def _send(self, batch: list[Outgoing]) -> None:
         befores = {each.path: self._state.files.get(each.path) for each in flattened(batch)}

@@ -1,6 +1,5 @@
 """Publishing files or bytes at workspace paths, with the fields that the caller declares."""
 
-import asyncio
 import hashlib
 import os
 import secrets
@@ -15,13 +14,13 @@ from holdall._arguments import unusable_path
 from holdall._disk.reader import open_in_this_process
 from holdall._errors import Conflict, LocalFileError
 from holdall._http import Api, checked
-from holdall._tasks import for_each, to_thread_uncancelled, together
+from holdall._tasks import for_each, for_each_batch, to_thread_uncancelled
 from holdall._uploads import patches
 from holdall._uploads.packing import content_fields
 from holdall._uploads.sources import Content, File, Source, content_of
 from holdall._uploads.uploader import Uploader
 from holdall._workspace import outgoing, sending
-from holdall._workspace.outgoing import Change, Outgoing
+from holdall._workspace.outgoing import REQUESTS_IN_FLIGHT, Change, Outgoing
 from holdall_service.protocol import workspaces
 from holdall_service.protocol.attachments import Attachment
 from holdall_service.protocol.errors import Code
@@ -32,8 +31,6 @@ from holdall_service.protocol.workspaces import Changed
 
 Commit = tuple[list[str], Changed]
 """The paths of one request, and its response."""
-
-_IN_FLIGHT = 3
 
 
 def check(declared: Change) -> None:
@@ -63,7 +60,7 @@ class Publisher:
         commits = []
         with ExitStack() as cleanup:
             contents = sorted(await self._contents(files, cleanup), key=_is_large)
-            # A writer that is killed loses what it has staged, and that holds quota for a day.
+            # One request names no more, and what a killed writer has staged holds quota for a day.
             for some in runs(contents, _is_large, STAGED_PER_REQUEST):
                 commits += await patches.despite_a_lost_base(partial(self._send, some, push_id))
         return commits
@@ -94,7 +91,6 @@ class Publisher:
     ) -> list[Commit]:
         staged: dict[str, Outgoing] = {}
         commits: list[Commit] = []
-        packing = asyncio.Lock()
 
         async def stage(file: tuple[Content, Change]) -> None:
             content, declared = file
@@ -102,23 +98,19 @@ class Publisher:
             named = {"upload_id": upload.attachment_id, "sha256": upload.sha256}
             staged[path] = Outgoing(path, declared | named, None)
 
-        async def commit(batches: Iterator[list[Outgoing]]) -> None:
-            while True:
-                async with packing:
-                    if not (batch := await to_thread_uncancelled(next, batches, None)):
-                        return
-                changed = await self.post([each.change for each in batch], push_id)
-                commits.append(([each.path for each in batch], changed))
-                for each in batch:
-                    staged.pop(each.path, None)
+        async def commit(batch: list[Outgoing]) -> None:
+            changed = await self.post([each.change for each in batch], push_id)
+            commits.append(([each.path for each in batch], changed))
+            for each in batch:
+                staged.pop(each.path, None)
 
         def left() -> Iterator[str]:
             yield from (each.change["upload_id"] for each in staged.values())
 
         async with self.uploader.unstaging_on_failure(left()):
-            await for_each(filter(_is_large, contents), stage, at_once=_IN_FLIGHT)
+            await for_each(filter(_is_large, contents), stage, at_once=REQUESTS_IN_FLIGHT)
             batches = outgoing.requests(staged.get(each[1]["path"]) or _inline(*each) for each in contents)
-            await together(commit(batches) for _ in range(min(len(contents), _IN_FLIGHT)))
+            await for_each_batch(batches, commit, at_once=min(len(contents), REQUESTS_IN_FLIGHT))
         return commits
 
     async def _staged(self, content: Content, path: str, may_use_base: bool) -> Attachment:
