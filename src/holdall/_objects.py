@@ -5,13 +5,9 @@ from collections.abc import Iterable, Mapping
 from holdall._errors import HoldallError, NotFound, Unavailable
 from holdall._http import Api, refusal_in
 from holdall._retries import Backoff
-from holdall_service.protocol.limits import KIB, LINKS_PER_REQUEST
+from holdall_service.protocol.limits import LINKS_PER_REQUEST
 from holdall_service.protocol.runs import runs
 from holdall_service.protocol.workspaces import Links, WantedLinks
-
-# Reading over a gap this small is quicker than another request.
-GAP_BYTES = 256 * KIB
-REQUESTS_IN_FLIGHT = 16
 
 
 class Objects:

@@ -6,37 +6,27 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from contextlib import nullcontext
 from functools import partial
-from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
 
 from holdall._blocks import Bounds, InBlocks
 from holdall._disk.drafts import Packed
 from holdall._downloads import Download, RemoteFile
 from holdall._errors import local_file
 from holdall._locks import open_scratch
-from holdall._objects import GAP_BYTES, REQUESTS_IN_FLIGHT, Objects
+from holdall._objects import Objects
 from holdall._progress import Meter
+from holdall._spans import SPAN_BYTES, SPANS_IN_FLIGHT, Span, close_together
 from holdall._tasks import for_each, to_thread_uncancelled, together
 from holdall._workspace.pull import Pull
 from holdall_service.protocol.limits import LINKS_PER_REQUEST, MIB
-from holdall_service.protocol.runs import neighbours, runs
+from holdall_service.protocol.runs import runs
 from holdall_service.protocol.workspaces import WorkspaceFile
 
 _IN_MEMORY_BYTES = 2 * MIB
 # Ranges of many files are short, and few at once. The first then ends soon, and is written during the next.
-_SPAN_BYTES, _CROWDED_SPANS = MIB, 4
+_CROWDED_SPANS = 4
 # One batch is put in place while the next is drafted.
 _BATCH_FILES = 200
-
-
-class _Span(NamedTuple):
-    """A byte range of one object in the bucket, and the files that lie in it."""
-
-    object: str
-    start: int
-    stop: int
-    files: list[WorkspaceFile]
 
 
 class Fetcher:
@@ -69,40 +59,30 @@ class Fetcher:
     async def _download(self, files: Sequence[WorkspaceFile]) -> None:
         spans = _spans(files, self._is_large)
 
-        async def fetch(span: _Span) -> None:
+        async def fetch(span: Span) -> None:
             await (self._large(span) if self._is_large(span.files[0]) else self._small(span))
 
         while group := list(itertools.islice(spans, LINKS_PER_REQUEST)):
             await self._objects.sign({span.object for span in group} - self._in_blocks)
-            await for_each(group, fetch, at_once=REQUESTS_IN_FLIGHT)
+            await for_each(group, fetch, at_once=SPANS_IN_FLIGHT)
 
     def _is_large(self, file: WorkspaceFile) -> bool:
         return file.size > _IN_MEMORY_BYTES or file.object in self._in_blocks
 
-    async def _small(self, span: _Span) -> None:
-        is_crowded = len(span.files) > 1 and span.stop - span.start > _SPAN_BYTES // 2
+    async def _small(self, span: Span) -> None:
+        is_crowded = len(span.files) > 1 and span.stop - span.start > SPAN_BYTES // 2
         async with self._crowded if is_crowded else nullcontext():
-            data = (
-                await self._objects.read(span.object, span.start, span.stop)
-                if span.stop > span.start
-                else b""
-            )
+            data = await span.read(self._objects)
 
         def packed(file: WorkspaceFile) -> tuple[str, Packed]:
-            start = file.offset - span.start
-            return file.path, (
-                bytes(data[start : start + file.length]),
-                file.deflated,
-                file.size,
-                file.sha256,
-            )
+            return file.path, span.packed(data, file)
 
         await together(
             self._deliver(map(packed, some)) for some in runs(span.files, lambda _: 1, _BATCH_FILES)
         )
         self._meter.add(sum(file.size for file in span.files))
 
-    async def _large(self, span: _Span) -> None:
+    async def _large(self, span: Span) -> None:
         [file], in_blocks = span.files, None
         if span.object in self._in_blocks:
             old = self._pull.old_file(file.path)
@@ -124,10 +104,7 @@ class Fetcher:
         await self._deliver([(file.path, scratch)])
 
 
-def _spans(files: Sequence[WorkspaceFile], is_large: Callable[[WorkspaceFile], bool]) -> Iterator[_Span]:
+def _spans(files: Sequence[WorkspaceFile], is_large: Callable[[WorkspaceFile], bool]) -> Iterator[Span]:
     """A large file is an object of its own, and so a span of its own, even where two paths have its bytes."""
-    for run in neighbours(files, attrgetter("object", "offset", "length"), gap=GAP_BYTES, widest=_SPAN_BYTES):
-        for group in [[each] for each in run] if is_large(run[0]) else [run]:
-            yield _Span(
-                group[0].object, group[0].offset, max(each.offset + each.length for each in group), group
-            )
+    for run in close_together(files):
+        yield from map(Span.of, [[each] for each in run] if is_large(run[0]) else [run])
