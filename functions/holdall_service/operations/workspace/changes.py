@@ -47,21 +47,26 @@ def apply(session: Session, request: Changes, *, idempotency_key: str | None, de
     receipt_key = _receipt_key(session, idempotency_key or secrets.token_hex())
     commit = partial(_commit, session, carried=carried, digest=digest, receipt_key=receipt_key)
     try:
-        receipt, entries, is_repeat = commit(request)
+        ids = _ids(session, request)
+        receipt, entries, is_repeat = commit(request, ids)
         if is_repeat and request.follow:
-            request = _through_links(session, request, receipt.after)
+            ids = _ids(session, _through_links(session, request, receipt.after))
     except MeetsLink:
         # Looking for links first would cost every write a round trip.
         request = _through_links(session, request, session.head.sequence)
         _check(request)
-        receipt, entries, _ = commit(request)
-    ids = {change.path: session.head.path_id(change.path) for change in request.changes}
+        ids = _ids(session, request)
+        receipt, entries, _ = commit(request, ids)
     changed = Changed(changes=_results(session, ids, receipt, entries), cursor=session.head.sequence)
     if describe:
         stored_as = [each.kept_as or each.path for each in changed.changes]
         found = paths.find_many(session, stored_as, receipt.through)
         changed.entries = [views.entry(found[each]) if each in found else None for each in stored_as]
     return changed
+
+
+def _ids(session: Session, request: Changes) -> dict[str, str]:
+    return {change.path: session.head.path_id(change.path) for change in request.changes}
 
 
 def _through_links(session: Session, request: Changes, at: int) -> Changes:
@@ -72,12 +77,16 @@ def _through_links(session: Session, request: Changes, at: int) -> Changes:
 
 
 def _commit(
-    session: Session, request: Changes, *, carried: list[Member | None], digest: str, receipt_key: keys.Key
+    session: Session,
+    request: Changes,
+    ids: dict[str, str],
+    *,
+    carried: list[Member | None],
+    digest: str,
+    receipt_key: keys.Key,
 ) -> Committed:
-    head = session.head
     members = {change.path: each for change, each in zip(request.changes, carried, strict=True) if each}
     commit = BundledCommit(session, members.values(), receipt_key=receipt_key, request=digest)
-    ids = {change.path: head.path_id(change.path) for change in request.changes}
     attempts: list[Versioning] = []
 
     def plan(draft: Draft) -> tuple[Ledger, dict[int, Outcome]]:
