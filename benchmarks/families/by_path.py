@@ -1,13 +1,13 @@
 """Files by path, as the integrations use them: many in one call, with no workspace."""
 
-import shutil
+from functools import partial
 
 from benchmarks import actions
 from benchmarks.families.uploads import copied_by_peer
-from benchmarks.families.workspaces import FILES
+from benchmarks.families.workspaces import FILES, checked_pull
 from benchmarks.harness.files import hashes_in, write_sources
 from benchmarks.harness.registry import benchmark
-from benchmarks.harness.results import Result, median_of_three, require_same, times_faster
+from benchmarks.harness.results import Result, median_of_three, times_faster
 from benchmarks.harness.rig import Rig
 from benchmarks.harness.runs import Run
 
@@ -18,21 +18,17 @@ _STREAMS = (64, 256)
 def many_by_path(rig: Rig) -> Result:
     """The peer keeps an object for each file, since an archive cannot be read or written by path."""
     folder, target = write_sources(rig.scratch / "sources", FILES), rig.scratch / "fetched"
-    expected, sessions = hashes_in(folder), []
+    paths, sessions = list(hashes_in(folder)), []
 
     def write() -> Run:
         sessions.append(rig.new_session())
-        return rig.holdall(sessions[-1], actions.write_many, folder, list(expected))
+        return rig.holdall(sessions[-1], actions.write_many, folder, paths)
 
-    def checked(run: Run) -> Run:
-        require_same(hashes_in(target), expected, where=f"{run.label}'s copy")
-        shutil.rmtree(target)
-        return run
-
+    checked = partial(checked_pull, source=folder, target=target)
     written = median_of_three(write)
     writers = [copied_by_peer(rig, folder, "s5cmd", f"--numworkers {each}") for each in _STREAMS]
     fetched = median_of_three(
-        lambda: checked(rig.holdall(sessions[-1], actions.download_many, target, list(expected)))
+        lambda: checked(rig.holdall(sessions[-1], actions.download_many, target, paths))
     )
     rig.copy_to_peer_bucket(folder)
     everything = f"{rig.peer_url('s5cmd')}*"

@@ -81,7 +81,11 @@ export class Files {
   }
 
   async mkdir(path, { nodeId, signal } = {}) {
-    const body = { node_id: nodeId, follow: true, changes: [{ path: plain(path), folder: true, if_version: 0 }] };
+    const body = {
+      node_id: nodeId,
+      follow: true,
+      changes: [{ path: plain(path), folder: true, if_version: 0 }],
+    };
     const make = () =>
       this.#api.post(`${this.#route}/workspace/changes`, body, { query: { describe: true }, signal });
     const made = plain(path) && (await make().catch(ignoring("version_conflict")));
