@@ -170,9 +170,10 @@ class Editing(Listing):
 
     def _real_if_a_folder(self, path: Any) -> Any:
         """A move into a linked folder must not take the link for the path to replace."""
-        if isinstance(path, str) and self.isdir(path):
-            with self._at(path) as (files, inner):
-                return f"{self._split(path)[0]}/{files.stat(inner, follow=True).path}/"
+        if isinstance(path, str) and self._strip_protocol(path):
+            with suppress(FileNotFoundError), self._at(path) as (files, inner):
+                if (entry := files.stat(inner, follow=True)).type == "folder":
+                    return f"{self._split(path)[0]}/{entry.path}/"
         return path
 
     def _is_there(self, path: str) -> bool:

@@ -33,9 +33,11 @@ class HoldallFileSystem(Editing):
     cachable = False
 
     def cat(self, path: Any, recursive: bool = False, on_error: str = "raise", **options: Any) -> Any:
-        names = Plan(self).expand_path(path, recursive=recursive)
-        if options or (not isinstance(path, list) and names == [self._strip_protocol(path)]):
+        if options:
             return super().cat(path, recursive, on_error, **options)
+        names = Plan(self).expand_path(path, recursive=recursive)
+        if not isinstance(path, list) and names == [self._strip_protocol(path)]:
+            return self.cat_file(names[0])
         found: dict[str, Any] = {}
         for top, paths in self._by_session({name: name for name in names}):
             with suppress(FileNotFoundError), self._at(top) as (files, _):
