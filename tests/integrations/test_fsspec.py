@@ -389,6 +389,15 @@ def test_a_pattern_moves_into_a_linked_folder_as_into_a_real_one(fs, session, te
     assert session.files.stat("link").type == "link"
 
 
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_folder_in_a_list_of_pairs_moves_with_what_it_holds(fs, client, session, elsewhere):
+    to = client.create_session().id if elsewhere else session.id
+    fs.pipe({f"{session.id}/d/e/a": b"a", f"{session.id}/b": b"b"})
+    fs.mv([f"{session.id}/d", f"{session.id}/b"], [f"{to}/n", f"{to}/c"], recursive=True)
+    assert fs.cat(fs.find("holdall://")) == {f"{to}/c": b"b", f"{to}/n/e/a": b"a"}
+    assert not fs.exists(f"{session.id}/d")
+
+
 def test_a_missing_file_among_many_is_raised_returned_or_omitted(fs, session, top):
     fs.pipe(f"{top}/a", b"a")
     paths = [f"{session.id}/a", f"{session.id}/b", "absent/c"]

@@ -97,6 +97,8 @@ class Editing(Listing):
         # The inherited form deletes whatever matches afterwards, and so can delete the copies.
         (plan := Plan(self)).copy(path1, self._real_if_a_folder(path2), recursive, maxdepth)
         plan.survey_sources()
+        if recursive and isinstance(path1, list) and isinstance(path2, list):
+            plan.add_contents(maxdepth)
         if wholes := self._wholes(plan, path1, recursive, maxdepth):
             require_apart(
                 [(old, self._strip_protocol(new)) for old, new in plan.pairs if not plan.isdir(old)]

@@ -79,6 +79,16 @@ class Plan(AbstractFileSystem):  # type: ignore[misc]
     def survey_sources(self) -> None:
         self.survey(old for old, _ in self.pairs if self._strip_protocol(old) not in self._types)
 
+    def add_contents(self, maxdepth: int | None) -> None:
+        """fsspec pairs two lists as they are, and leaves out what a folder in them holds."""
+        named = {self._strip_protocol(old): new for old, new in self.pairs}
+        within = {
+            name: self._strip_protocol(named[folder]) + name.removeprefix(folder)
+            for folder in sorted(filter(self.isdir, named))
+            for name in self.find(folder, maxdepth, withdirs=True)
+        }
+        self.pairs += [each for each in within.items() if each[0] not in named]
+
     def _note(self, source: Any, target: Any, **_: Any) -> None:
         self.pairs.append((str(source), str(target)))
 
