@@ -65,6 +65,7 @@ def test_the_demo_answers_in_its_own_session_and_in_a_new_one(demo, workbench, p
             page.keyboard.press("Enter")
         expect(page.get_by_role("heading", level=1)).to_have_text(session_id)
         workbench.pick("Attach files", NOTES)
+        expect(workbench.draft).to_contain_text("notes.txt")
         workbench.message.press("Enter")
         expect(workbench.history).to_contain_text("agent wrote 2 files")
         expect(page.locator('[data-role="assistant"]')).to_contain_text("I read 1 file(s)")
